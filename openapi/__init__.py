@@ -3,19 +3,20 @@
 from importlib.resources import files
 from typing import Any
 
-import yaml
-
-# libyaml parses about ten times faster, but a PyYAML built from source may lack it.
-_LOADER = yaml.CSafeLoader if yaml.__with_libyaml__ else yaml.SafeLoader
+from yaml12 import parse_yaml
 
 
 def load() -> dict[str, Any]:
     """Merge the fragments into a new document, which the caller is free to change."""
     folder = files(__name__)
-    document: dict[str, Any] = yaml.load((folder / "root.yaml").read_bytes(), _LOADER)
-    for name in sorted(file.name for file in folder.iterdir()):
-        if name.endswith(".yaml") and name != "root.yaml":
-            merge(document, yaml.load((folder / name).read_bytes(), _LOADER))
+    fragments: dict[str, Any] = {
+        file.name: parse_yaml(file.read_text("utf-8"))
+        for file in folder.iterdir()
+        if file.name.endswith(".yaml")
+    }
+    document: dict[str, Any] = fragments.pop("root.yaml")
+    for name in sorted(fragments):
+        merge(document, fragments[name])
     return document
 
 

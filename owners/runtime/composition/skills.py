@@ -4,9 +4,10 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
+from typing import cast
 
-import yaml
 from attrs import frozen
+from yaml12 import parse_yaml
 
 from owners.runtime.composition.texts import Skipped
 from owners.text import mend
@@ -33,8 +34,8 @@ class Skill:
 def _scalar(value: str) -> str:
     """People write `Use when: a test fails, as in #12`, which YAML would refuse or cut short."""
     if value.lstrip()[:1] in ('"', "'", ">", "|"):
-        with suppress(yaml.YAMLError, ValueError, OverflowError):  # the last two: a bad \U escape
-            value = str(yaml.load(f"value: {value}", yaml.BaseLoader)["value"])
+        with suppress(ValueError):
+            value = cast(dict[str, str], parse_yaml(f"value: {value}"))["value"]
     return mend(" ".join(value.split()))
 
 
