@@ -44,7 +44,7 @@ _STATUS_OF_CODE = {
     "slow_down": 429,
     "too_many_requests": 429,
 }
-_REFUSED_CODE = re.compile("invalid|bad_?request|image|policy|content_filter|data_residency")
+_REFUSED_CODE = "invalid|bad_?request|image|policy|content_filter|data_residency"
 _SPENT_CODES = {
     "insufficient_quota",
     "usage_limit_reached",
@@ -60,8 +60,9 @@ _SPENT_CODES = {
     "api_key_spend_limit_exceeded",
     "enforced_spend_limit_reached",
 }
-_SPENT_WORDS = re.compile(
-    r"credit balance is too low|reached your.{0,40}usage limit|insufficient (balance|credits)", re.I
+# These patterns are compiled when first used, since that is slow and most daemons never need to.
+_SPENT_WORDS = (
+    r"credit balance is too low|reached your.{0,40}usage limit|insufficient (balance|credits)"
 )
 _OVERFLOW_CODES = {
     "context_length_exceeded",
@@ -69,17 +70,16 @@ _OVERFLOW_CODES = {
     "exceed_context_size_error",
     "model_context_window_exceeded",
 }
-_OVERFLOW_WORDS = re.compile(
+_OVERFLOW_WORDS = (
     r"(prompt|input) (is )?too long|maximum (context|prompt|model) length|exceeded model token"
     r"|(exceed|(long|great|larg)er than).{0,60}context (size|length|window|limit)"
     r"|context (size|length|window).{0,30}exceed|input token count.{0,30}exceeds"
     r"|reduce the length of the (messages|prompt)|context length of only|range of input length"
-    r"|max_new_tokens` must be <=|token count of \d+ exceeds",
-    re.I,
+    r"|max_new_tokens` must be <=|token count of \d+ exceeds"
 )
-_NEVER_FITS_WORDS = re.compile(r"request too large for .{0,200}tokens per min", re.I)
+_NEVER_FITS_WORDS = r"request too large for .{0,200}tokens per min"
 _WINDOW_WORDS = [
-    re.compile(pattern.replace("N", r"(\d[\d,]{2,10})"), re.I)
+    pattern.replace("N", r"(\d[\d,]{2,10})")
     for pattern in (
         r"> N maximum",
         r"context limit: \d+ \+ \d+ > N",
@@ -99,6 +99,9 @@ class _Error:
     @property
     def words(self) -> str:
         return f"{self.message} '{self.fields.get('param')}' {' '.join(sorted(self.codes))}"
+
+    def says(self, pattern: str) -> re.Match[str] | None:
+        return re.search(pattern, self.message, re.IGNORECASE)
 
 
 def _loads(text: str) -> object:
@@ -138,24 +141,24 @@ def _implied_status(error: _Error) -> int:
             return int(value)
     if statuses := [_STATUS_OF_CODE[code] for code in error.codes if code in _STATUS_OF_CODE]:
         return min(statuses)
-    return 400 if any(map(_REFUSED_CODE.search, error.codes)) else 502
+    return 400 if any(re.search(_REFUSED_CODE, code) for code in error.codes) else 502
 
 
 def _window_tokens(error: _Error) -> int | None:
     if type(window := error.fields.get("n_ctx")) is int and 0 < window < 2**31:
         return window
-    matches = (pattern.search(error.message) for pattern in _WINDOW_WORDS)
+    matches = map(error.says, _WINDOW_WORDS)
     return next((int(match[1].replace(",", "")) or None for match in matches if match), None)
 
 
 def _cause(status: int, error: _Error) -> str:
-    if error.codes & _OVERFLOW_CODES or _NEVER_FITS_WORDS.search(error.message):
+    if error.codes & _OVERFLOW_CODES or error.says(_NEVER_FITS_WORDS):
         return "provider_overflow"
-    if status == 402 or error.codes & _SPENT_CODES or _SPENT_WORDS.search(error.message):
+    if status == 402 or error.codes & _SPENT_CODES or error.says(_SPENT_WORDS):
         return "provider_usage_limit"
     if status == 429:
         return "provider_rate_limited"
-    if _OVERFLOW_WORDS.search(error.message):
+    if error.says(_OVERFLOW_WORDS):
         return "provider_overflow"
     if status == 403 and "input was flagged" in error.message:  # OpenRouter's moderation
         return "provider_error"
