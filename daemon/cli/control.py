@@ -10,7 +10,7 @@ from daemon.client import approvals, lifecycle
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError, Mismatch, Unavailable
 from daemon.client.link import attach
-from daemon.client.resources import listing
+from daemon.client.paging import listing
 from daemon.client.shapes import Notice
 from daemon.client.transport import exchange
 from daemon.home import Home, Record

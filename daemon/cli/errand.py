@@ -47,10 +47,8 @@ class Errand:
 
     def send(self, text: str | None) -> None:
         """With no text, the agent is to go on from where it stopped."""
-        if text is None:
-            self.input = self._client.send_continue(self.session.id, self.input_id)
-        else:
-            self.input = self._client.send_message(self.session.id, self.input_id, text)
+        body = {"kind": "continue"} if text is None else {"kind": "message", "text": text}
+        self.input = self._client.send_input(self.session.id, self.input_id, body)
 
     def follow(self) -> None:
         """Show progress until the input has ended and the session's family is at rest."""

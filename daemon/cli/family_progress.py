@@ -7,7 +7,6 @@ from attrs import evolve
 
 from daemon.cli import figures
 from daemon.cli.screen import Screen
-from daemon.client.approvals import BLOCKING_CODE
 from daemon.client.family import Family
 from daemon.client.shapes import Activity, Line, Reason, Summary
 
@@ -58,8 +57,8 @@ class FamilyDisplay:
         tools = _tools_begun(before, row)
         for name in tools:
             self._screen.short_line(f"{label} > {name}", "dim")
-        reason = row.status.blocking_reason
-        if reason and reason.code != BLOCKING_CODE and reason != self._obstacles.get(row.id):
+        reason = row.status.obstacle
+        if reason and reason != self._obstacles.get(row.id):
             self._obstacles[row.id] = reason
             self._screen.warn(f"{label} {figures.wait(reason)}")
         if (before.has_work or tools) and not row.has_work:

@@ -89,7 +89,7 @@ class Interruption:
             if seen.status.run_id or seen.pending_inputs:
                 self._ask(seen.id, seen.status.run_id, seen.input_order)
         except Refused as refusal:
-            if refusal.status not in (404, 410):  # deleted meanwhile
+            if not refusal.is_gone:  # deleted meanwhile
                 raise
 
     def _ask(self, session_id: str, run_id: str | None, input_order: int) -> None:

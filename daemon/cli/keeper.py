@@ -3,6 +3,7 @@
 from daemon.cli.screen import Screen
 from daemon.client import lifecycle
 from daemon.client.errors import NoDaemon, Unavailable
+from daemon.client.launching import polling
 from daemon.home import Home, Record
 
 SERVICE_MANAGER_SECONDS = 3.0
@@ -35,7 +36,7 @@ class Keeper:
         self._screen.warn(f"Waiting to try again: {error}")
 
     def _comes_back_within(self, seconds: float) -> bool:
-        return any(self._home.is_locked() for _ in lifecycle.polling(seconds))
+        return any(self._home.is_locked() for _ in polling(seconds))
 
     def _count_restart(self) -> None:
         if self._restarts == RESTARTS_MAX:

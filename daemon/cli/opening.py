@@ -11,11 +11,10 @@ from daemon.cli.prompt import mend
 from daemon.cli.reloading import reload_before_run
 from daemon.cli.screen import Screen
 from daemon.client.api import Client, new_id
-from daemon.client.decoding import Json, decode
+from daemon.client.decoding import Json
 from daemon.client.errors import ClientError, Refused, Unavailable
-from daemon.client.lifecycle import KEY_VARIABLES
-from daemon.client.resources import listing
-from daemon.client.shapes import Session, Summary
+from daemon.client.launching import environment_without_keys
+from daemon.client.shapes import Session
 
 _OBSTACLES = {
     "session_busy": "it is busy. Wait until it is idle, or leave out {flag} to join its turn.",
@@ -34,8 +33,8 @@ def workspace_of(folder: Path | None) -> str:
 def _variables() -> dict[str, str]:
     return {
         name: value
-        for name, value in os.environ.items()
-        if name not in ("", *KEY_VARIABLES) and mend(name + value) == name + value
+        for name, value in environment_without_keys().items()
+        if name and mend(name + value) == name + value
     }
 
 
@@ -67,10 +66,10 @@ class Opener:
 
     def latest(self, folder: Path | None) -> str:
         """The ID of the root that was last active in the folder."""
-        link, workspace = self._client.link, workspace_of(folder)
-        if link.home.root.exists():
-            for row in listing(link.send, "/sessions", workspace=workspace, archived="false"):
-                return decode(row, Summary).id
+        workspace = workspace_of(folder)
+        if self._client.link.home.root.exists():
+            for row in self._client.recent_sessions(workspace, 1):
+                return row.id
         raise ClientError(
             f"There is no session in {workspace} to continue. Leave out --continue to begin one."
         )

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 
 from daemon.cli import figures
 from daemon.cli.screen import Screen, Style
-from daemon.client.approvals import BLOCKING_CODE
 from daemon.client.entries import Diff, Entry, NoDiff
 from daemon.client.events import Compacted, Reset, Retry, ToolProgress
 from daemon.client.narrator import Told, Words
@@ -33,12 +32,6 @@ def _excerpt(text: str) -> list[str]:
         half = EXCERPT_LINES_MAX // 2
         lines[half:-half] = [f"… {len(lines) - 2 * half} more lines"]
     return lines
-
-
-def sender_of(entry: Entry) -> str | None:
-    if entry.mail:
-        return ("the webhook " if entry.turn_type == "webhook" else "") + entry.mail.sender_label
-    return "the schedule" if entry.turn_type == "scheduled" else None
 
 
 class Display:
@@ -86,7 +79,7 @@ class Display:
         self._screen.write(text, "dim" if words.voice == "thinking" else "plain")
 
     def _status(self, status: Status) -> None:
-        if (reason := status.blocking_reason) and reason.code != BLOCKING_CODE:
+        if reason := status.obstacle:
             self._wait(reason)
         if reason and reason.code == figures.USAGE_LIMIT:
             self._screen.hint("Waiting for the limit to reset…")
@@ -110,7 +103,7 @@ class Display:
             self._screen.short_line(line, "bold")
 
     def _entry(self, entry: Entry) -> None:
-        if sender := sender_of(entry):
+        if sender := entry.sender:
             self._screen.short_line(f"From {sender}:", "bold")
             self._indented([(line, "dim") for line in _excerpt(entry.text)])
         elif entry.kind == "note":
@@ -123,10 +116,9 @@ class Display:
             self._result(entry)
 
     def _result(self, entry: Entry) -> None:
-        went_well = entry.value("status") in ("ok", None)
-        if not (went_well and entry.changes):
+        if not (entry.went_well and entry.changes):
             lines = _excerpt(entry.text)
-            self._indented([(line, "dim" if went_well else "red") for line in lines])
+            self._indented([(line, "dim" if entry.went_well else "red") for line in lines])
         for change in entry.changes:
             self._change(change)
 

@@ -44,7 +44,7 @@ def reload_before_run(client: Client, screen: Screen, session: Session) -> None:
 def reload(client: Client, screen: Screen, prefix: str | None) -> int:
     if prefix is not None:
         session_ids = [client.resolve_session(prefix)]
-    elif not (session_ids := [row.id for row in client.sessions_to_reload()]):
+    elif not (session_ids := [row.id for row in client.sessions(needs_reload="true", scope="all")]):
         screen.report("No session needs a reload.")
     status = 0
     for session_id in session_ids:

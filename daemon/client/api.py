@@ -1,24 +1,23 @@
 """The daemon's operations."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from itertools import islice
-from typing import TypeVar
-from urllib.parse import quote
+from typing import Literal
 
 import uuid_utils
+from attrs import frozen
 
 from daemon.client.decoding import Json, decode
 from daemon.client.entries import ContentPage, Entry, join
 from daemon.client.errors import ClientError, ProtocolError, Refused
 from daemon.client.link import Link
-from daemon.client.naming import NAMED_MATCHES_MAX, is_whole_id
+from daemon.client.naming import NAMED_MATCHES_MAX, is_whole_id, the_one
+from daemon.client.paging import PAGE_ITEMS_MAX, listing, pages
 from daemon.client.shapes import (
     Application,
     Cancellation,
-    HistoryPage,
     Input,
-    ModelPage,
     Providers,
     Reload,
     Session,
@@ -26,11 +25,8 @@ from daemon.client.shapes import (
     SessionPage,
     Summary,
 )
-from daemon.client.transport import Request
+from daemon.client.transport import Request, below
 
-T = TypeVar("T")
-
-PAGE_ITEMS_MAX = 200
 ID_CHARS_MAX = 36
 GLANCE_SECONDS_MAX = 3.0
 DELETE_SECONDS_MAX = 60.0
@@ -43,34 +39,24 @@ def new_id() -> str:
 
 
 def session_path(*segments: str) -> str:
-    return "/".join(["/sessions", *(quote(segment, safe="") for segment in segments)])
+    return below("/sessions", *segments)
+
+
+@frozen
+class _HistoryPage:
+    items: list[Json]
+    older: str | None
+    newer: str | None
 
 
 class Client:
     def __init__(self, link: Link) -> None:
         self.link = link
 
-    def _ask(self, request: Request, shape: type[T]) -> T:
-        return decode(self.link.send(request).body, shape)
-
-    def _pages(
-        self, path: str, query: Json, shape: type[T], following: Callable[[T], Json | None]
-    ) -> Iterator[T]:
-        """`following` gives what to change in the query for the next page, or None at the end."""
-        changes: Json | None = {}
-        while changes is not None:
-            page = self._ask(Request("GET", path, query | changes), shape)
-            yield page
-            changes = following(page)
-
     # Settings
 
     def settings(self, group: str) -> tuple[Json, str]:
-        """The group, and the ETag that a change to it must name."""
-        reply = self.link.send(Request("GET", "/settings", {"group": group}))
-        if reply.etag is None:
-            raise ProtocolError("a settings group came without its ETag")
-        return reply.body, reply.etag
+        return self.link.read_with_etag("/settings", {"group": group})
 
     def providers(self) -> tuple[Providers, str]:
         group, etag = self.settings("providers")
@@ -84,10 +70,7 @@ class Client:
         return decode(self.link.send(request).body.get("application"), Application)
 
     def models(self, profile: str, model: str | None = None) -> list[Json]:
-        query = {"provider_profile": profile, "model": model, "limit": PAGE_ITEMS_MAX}
-        return [
-            row for page in self._pages("/models", query, ModelPage, _next) for row in page.items
-        ]
+        return list(listing(self.link.send, "/models", provider_profile=profile, model=model))
 
     # Sessions
 
@@ -105,7 +88,7 @@ class Client:
     def _create(self, session_id: str, intent: Json) -> Session:
         request = Request("PUT", session_path(session_id), {}, intent, {"If-None-Match": "*"})
         try:
-            return self._ask(request, Session)
+            return self.link.ask(request, Session)
         except Refused as refusal:
             if refusal.status != 412:
                 raise
@@ -116,7 +99,10 @@ class Client:
         return session
 
     def session(self, session_id: str, tail: int = 0) -> Session:
-        return self._ask(Request("GET", session_path(session_id), {"tail": tail}), Session)
+        return decode(self.session_document(session_id, tail), Session)
+
+    def session_document(self, session_id: str, tail: int = 0) -> Json:
+        return self.link.send(Request("GET", session_path(session_id), {"tail": tail})).body
 
     def glance(self, session_id: str) -> Session | None:
         """The session, if it can be had at the first try."""
@@ -126,21 +112,21 @@ class Client:
         except ClientError:
             return None
 
-    def sessions(self, search: str | None = None, scope: str | None = None) -> Iterator[Summary]:
+    def sessions(self, **query: object) -> Iterator[Summary]:
         """By default roots, the latest first. One that is active meanwhile is still given once."""
-        query, seen = {"search": search, "scope": scope, "limit": PAGE_ITEMS_MAX}, set()
-        for page in self._pages("/sessions", query, SessionPage, _next):
-            yield from (row for row in page.items if row.id not in seen)
-            seen |= {row.id for row in page.items}
+        seen = set()
+        for document in listing(self.link.send, "/sessions", **query):
+            if (row := decode(document, Summary)).id not in seen:
+                seen.add(row.id)
+                yield row
+
+    def recent_sessions(self, workspace: str | None, count: int) -> list[Summary]:
+        rows = self.sessions(workspace=workspace, archived="false", limit=count)
+        return list(islice(rows, count))
 
     def family_pages(self, member_id: str) -> list[SessionPage]:
-        query = {"family_id": member_id, "limit": PAGE_ITEMS_MAX}
-        return list(self._pages("/sessions", query, SessionPage, _next))
-
-    def sessions_to_reload(self) -> list[Summary]:
-        query = {"needs_reload": "true", "scope": "all", "limit": PAGE_ITEMS_MAX}
-        pages = self._pages("/sessions", query, SessionPage, _next)
-        return list({row.id: row for page in pages for row in page.items}.values())
+        found = pages(self.link.send, "/sessions", family_id=member_id, limit=PAGE_ITEMS_MAX)
+        return [decode(page, SessionPage) for page in found]
 
     def reload(self, session_id: str) -> Reload:
         """Refused with 409 unless the session is idle."""
@@ -153,21 +139,14 @@ class Client:
         if is_whole_id(prefix := prefix.lower()):
             return prefix
 
-        def matches(scope: str | None) -> list[Summary]:
-            rows = self.sessions(prefix, scope) if 0 < len(prefix) <= ID_CHARS_MAX else ()
+        def matches(scope: str | None) -> dict[str, str]:
+            rows = (
+                self.sessions(search=prefix, scope=scope) if 0 < len(prefix) <= ID_CHARS_MAX else ()
+            )
             by_id = (row for row in rows if row.id.startswith(prefix))  # names are searched too
-            return list(islice(by_id, NAMED_MATCHES_MAX))
+            return {row.id: row.name for row in islice(by_id, NAMED_MATCHES_MAX)}
 
-        match matches(None) or matches("all"):
-            case [only]:
-                return only.id
-            case []:
-                raise ClientError(
-                    f"No session's ID begins with {prefix!r}. `creche sessions` lists them."
-                )
-            case several:
-                listing = "".join(f"\n  {row.id}  {row.name}" for row in several)
-                raise ClientError(f"Several sessions' IDs begin with {prefix!r}:{listing}")
+        return the_one(matches(None) or matches("all"), "session", prefix, "creche sessions")
 
     def record_visit(self, session_id: str) -> None:
         self.link.send(Request("PUT", session_path(session_id, "visits", new_id()), body={}))
@@ -180,7 +159,7 @@ class Client:
         """Refused with 412 if its configuration or family has changed since it was seen."""
         query, headers = {"view": "configuration"}, {"If-Match": seen.configuration_resource.etag}
         request = Request("PATCH", session_path(seen.id), query, patch, headers)
-        return self._ask(request, SessionChange)
+        return self.link.ask(request, SessionChange)
 
     def delete_session(self, seen: Session) -> None:
         """Refused with 412 if its configuration has changed since it was seen."""
@@ -197,20 +176,16 @@ class Client:
 
     # Inputs
 
-    def send_message(self, session_id: str, input_id: str, text: str) -> Input:
+    def send_input(self, session_id: str, input_id: str, body: Json) -> Input:
         path = session_path(session_id, "inputs", input_id)
-        return self._ask(Request("PUT", path, body={"kind": "message", "text": text}), Input)
-
-    def send_continue(self, session_id: str, input_id: str) -> Input:
-        path = session_path(session_id, "inputs", input_id)
-        return self._ask(Request("PUT", path, body={"kind": "continue"}), Input)
+        return self.link.ask(Request("PUT", path, body=body), Input)
 
     def input(self, session_id: str, input_id: str) -> Input:
-        return self._ask(Request("GET", session_path(session_id, "inputs", input_id)), Input)
+        return self.link.ask(Request("GET", session_path(session_id, "inputs", input_id)), Input)
 
     def cancel_input(self, session_id: str, input_id: str) -> Cancellation:
         path = session_path(session_id, "inputs", input_id, "cancel")
-        return self._ask(Request("POST", path, body={}), Cancellation)
+        return self.link.ask(Request("POST", path, body={}), Cancellation)
 
     def interrupt(self, session_id: str, run_id: str | None, through_input_order: int = 0) -> Json:
         """Stop that run and no later one, and withdraw the waiting inputs up to that order."""
@@ -221,13 +196,18 @@ class Client:
 
     # History
 
-    def entries_after(self, session_id: str, position: int) -> Iterator[Entry]:
-        def newer(page: HistoryPage) -> Json | None:
-            return {"after": None, "next": page.newer} if page.newer else None
-
-        query = {"after": position, "limit": PAGE_ITEMS_MAX}
-        for page in self._pages(session_path(session_id, "history"), query, HistoryPage, newer):
-            yield from page.items
+    def history(
+        self, session_id: str, side: Literal["before", "after"], position: int
+    ) -> Iterator[Json]:
+        """The entries on that side of the position, the nearest first."""
+        path, query = session_path(session_id, "history"), dict[str, object]({side: position})
+        while True:
+            request = Request("GET", path, query | {"limit": PAGE_ITEMS_MAX})
+            page = self.link.ask(request, _HistoryPage)
+            yield from page.items if side == "after" else reversed(page.items)
+            if (token := page.newer if side == "after" else page.older) is None:
+                return
+            query = {"next": token}
 
     def whole(self, session_id: str, entry: Entry) -> Entry:
         if entry.content_complete:
@@ -238,8 +218,4 @@ class Client:
         """Every field behind a reference."""
         if not re.fullmatch(r"/(?!/)[!-~]*", url):
             raise ProtocolError("a reference points away from the daemon")
-        return join(self._pages(url, {}, ContentPage, _next))
-
-
-def _next(page: SessionPage | ContentPage | ModelPage) -> Json | None:
-    return {"next": page.next} if page.next else None
+        return join(decode(page, ContentPage) for page in pages(self.link.send, url))

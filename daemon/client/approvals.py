@@ -9,11 +9,10 @@ from attrs import frozen
 from daemon.client.decoding import Json, decode
 from daemon.client.link import Link
 from daemon.client.naming import is_whole_id, the_one
-from daemon.client.resources import below, listing
-from daemon.client.transport import Request
+from daemon.client.paging import listing
+from daemon.client.transport import Request, below
 
 PATH = "/approvals"
-BLOCKING_CODE = "approval_pending"
 
 Decision = Literal["approve", "deny"]
 
@@ -65,4 +64,4 @@ class Approvals:
         """Refused with 409 if it was closed in another way."""
         body = {"decision": decision} | ({"note": note} if note else {})
         request = Request("PUT", below(PATH, approval_id, "answer"), body=body)
-        return decode(self._link.send(request).body, Approval)
+        return self._link.ask(request, Approval)

@@ -1,15 +1,14 @@
 """Logins and accounts."""
 
 from typing import Any, Literal
-from urllib.parse import quote
 
 from attrs import frozen
 
 from daemon.client.decoding import Json, decode
-from daemon.client.errors import ProtocolError, Refused, Unavailable
+from daemon.client.errors import Refused, Unavailable
 from daemon.client.link import Link
 from daemon.client.shapes import Reason
-from daemon.client.transport import Request
+from daemon.client.transport import Request, below
 
 ISSUER_SECONDS_MAX = 60.0
 CANCEL_SECONDS_MAX = 3.0
@@ -77,18 +76,16 @@ class Auth:
         self._link = link
 
     def overview(self) -> Overview:
-        return decode(self._link.send(Request("GET", "/auth")).body, Overview)
+        return self._link.ask(Request("GET", "/auth"), Overview)
 
     def begin(self, login_id: str, provider: str, flow: str | None, values: Json) -> Login:
         body = {"provider": provider, "values": values} | ({"flow": flow} if flow else {})
         request = Request("PUT", _path(login_id), body=body, work_seconds_max=ISSUER_SECONDS_MAX)
-        return decode(self._link.send(request).body, Login)
+        return self._link.ask(request, Login)
 
     def read(self, login_id: str) -> tuple[Login, str]:
-        reply = self._link.send(Request("GET", _path(login_id)))
-        if reply.etag is None:
-            raise ProtocolError("a login came without its ETag")
-        return decode(reply.body, Login), reply.etag
+        document, etag = self._link.read_with_etag(_path(login_id))
+        return decode(document, Login), etag
 
     def answer(self, login_id: str, response: str, etag: str) -> None:
         body, headers = {"response": response}, {"If-Match": etag}
@@ -100,7 +97,7 @@ class Auth:
 
     def delete_account(self, account_id: str) -> None:
         try:
-            self._link.send(Request("DELETE", f"/auth/accounts/{quote(account_id, safe='')}"))
+            self._link.send(Request("DELETE", below("/auth/accounts", account_id)))
         except (Refused, Unavailable):
             if any(account.id == account_id for account in self.overview().accounts):
                 raise

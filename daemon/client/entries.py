@@ -117,6 +117,18 @@ class Entry:
         return self.turn_type in ("webhook", "scheduled")
 
     @property
+    def sender(self) -> str | None:
+        """Of a prompt that no client sent."""
+        if self.mail:
+            return "the webhook " * (self.turn_type == "webhook") + self.mail.sender_label
+        return "the schedule" if self.turn_type == "scheduled" else None
+
+    @property
+    def went_well(self) -> bool:
+        """Of a tool's result."""
+        return self.value("status") in ("ok", None)
+
+    @property
     def text(self) -> str:
         return "".join(part.text for part in self.content if isinstance(part, TextPart))
 
@@ -157,7 +169,6 @@ class Piece:
 @frozen
 class ContentPage:
     parts: list[Piece]
-    next: str | None
 
 
 def join(pages: Iterable[ContentPage]) -> dict[str, bytes]:

@@ -24,6 +24,10 @@ class Refused(ClientError):
         super().__init__(detail)
         self.status, self.code = status, code
 
+    @property
+    def is_gone(self) -> bool:
+        return self.status in (404, 410)
+
 
 class ProtocolError(ClientError):
     """The daemon sent something that the protocol does not allow."""

@@ -32,8 +32,12 @@ def serve_command(*options: str) -> list[str]:
     return [sys.executable, *isolation, "-P", "-m", "daemon", "serve", *options]
 
 
+def environment_without_keys() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+
+
 def daemon_environment(home: Home) -> dict[str, str]:
-    variables = {name: value for name, value in os.environ.items() if name not in KEY_VARIABLES}
+    variables = environment_without_keys()
     variables["CRECHE_HOME"] = str(home.root)
     _deactivate(variables)
     inherited = variables.pop("PYTHONPATH", "")

@@ -9,7 +9,7 @@ from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from daemon.client.errors import ClientError
-from daemon.client.launching import KEY_VARIABLES, daemon_environment, polling, serve_command
+from daemon.client.launching import daemon_environment, polling, serve_command
 from daemon.client.link import attach
 from daemon.client.transport import Request, exchange
 from daemon.home import Holder, Home, Record
@@ -17,7 +17,6 @@ from daemon.home import Holder, Home, Record
 if TYPE_CHECKING:
     from daemon.client.service.manager import Manager
 
-__all__ = ["KEY_VARIABLES", "polling", "start", "start_through", "stop"]
 
 START_SECONDS_MAX = 30.0
 STOP_REPLY_SECONDS_MAX = 2.0

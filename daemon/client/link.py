@@ -3,14 +3,17 @@
 import random
 import time
 from collections.abc import Callable
+from typing import TypeVar
 
 from attrs import frozen
 
-from daemon.client.decoding import decode
-from daemon.client.errors import Mismatch, NoDaemon, Refused, Unavailable
+from daemon.client.decoding import Json, decode
+from daemon.client.errors import Mismatch, NoDaemon, ProtocolError, Refused, Unavailable
 from daemon.client.shapes import Notice, Server
 from daemon.client.transport import REPLY_SECONDS_MAX, Reply, Request, exchange
 from daemon.home import PROTOCOL, Home, Record
+
+T = TypeVar("T")
 
 REQUIRED_CAPABILITIES = {
     "session_replay": 2,
@@ -134,6 +137,16 @@ class Link:
         if self._attached is None or self.home.live_record() != self._attached:
             raise NoDaemon("The daemon has gone.")
         return exchange(self._attached, request, seconds_max)
+
+    def ask(self, request: Request, shape: type[T]) -> T:
+        return decode(self.send(request).body, shape)
+
+    def read_with_etag(self, path: str, query: Json | None = None) -> tuple[Json, str]:
+        """A document, and the ETag that a change to it must name."""
+        reply = self.send(Request("GET", path, query or {}))
+        if reply.etag is None:
+            raise ProtocolError("a document came without its ETag")
+        return reply.body, reply.etag
 
     def send(self, request: Request) -> Reply:
         """Reads are repeated, as are PUTs, which name their own ID. All else is sent once."""

@@ -11,6 +11,7 @@ from itertools import takewhile
 from attrs import Factory, frozen
 
 from daemon.client.api import Client
+from daemon.client.decoding import decode
 from daemon.client.entries import Entry
 from daemon.client.events import Committed, Event, Message, Reset, Retry, Text, Thinking
 from daemon.client.shapes import Session, Voice
@@ -101,7 +102,8 @@ class Narrator:
     def _catch_up(self, snapshot: Session) -> Iterator[Told]:
         high_water = snapshot.history.high_water
         if high_water > self._high_water:
-            missed = self._client.entries_after(self._session_id, self._high_water)
+            documents = self._client.history(self._session_id, "after", self._high_water)
+            missed = (decode(document, Entry) for document in documents)
             for entry in takewhile(lambda entry: entry.position <= high_water, missed):
                 yield from self._entry(entry)
             self._advance(high_water)

@@ -1,22 +1,14 @@
 """Policies, work items, jobs and hooks: documents that are listed in pages and edited by ETag."""
 
-from collections.abc import Callable, Iterator
-from urllib.parse import quote
+from collections.abc import Callable
 
 from attrs import Factory, frozen
 
-from daemon.client.api import PAGE_ITEMS_MAX
 from daemon.client.decoding import Json, decode
 from daemon.client.editing import ATTEMPTS_MAX, holds
-from daemon.client.errors import ClientError, ProtocolError, Refused, Unavailable
+from daemon.client.errors import ClientError, Refused, Unavailable
 from daemon.client.link import Backoff, Link
-from daemon.client.transport import Reply, Request
-
-
-@frozen
-class _Page:
-    items: list[Json]
-    next: str | None
+from daemon.client.transport import Request
 
 
 @frozen
@@ -32,24 +24,10 @@ class Change:
     secret: str | None = None
 
 
-def below(path: str, *segments: str) -> str:
-    return "/".join([path, *(quote(segment, safe="") for segment in segments)])
-
-
-def listing(send: Callable[[Request], Reply], path: str, **query: object) -> Iterator[Json]:
-    query = {"limit": PAGE_ITEMS_MAX} | query
-    while True:
-        page = decode(send(Request("GET", path, query)).body, _Page)
-        yield from page.items
-        if page.next is None:
-            return
-        query = query | {"next": page.next}
-
-
 def post(link: Link, request: Request, if_in_doubt: str) -> Change:
     """Sent once, since a second could take effect too."""
     try:
-        return decode(link.send(request).body, Change)
+        return link.ask(request, Change)
     except Unavailable as error:
         raise Unavailable(f"{error}\nIt may or may not have been done. {if_in_doubt}") from None
 
@@ -61,10 +39,7 @@ class Resource:
     query: Json = Factory(dict)
 
     def read(self) -> tuple[Json, str]:
-        reply = self.link.send(Request("GET", self.path, self.query))
-        if reply.etag is None:
-            raise ProtocolError("a document came without its ETag")
-        return reply.body, reply.etag
+        return self.link.read_with_etag(self.path, self.query)
 
     def edit(self, decide: Callable[[Json], Json]) -> Json:
         """Save the patch that `decide` makes of the document as it stands, and return the result.

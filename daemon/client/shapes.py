@@ -65,15 +65,8 @@ class Application:
 
 
 @frozen
-class ModelPage:
-    items: list[Json]
-    next: str | None
-
-
-@frozen
 class Reload:
     state: Literal["applied", "failed", "skipped"]
-    restart_required: bool
     warnings: list[Reason]
     failure: Reason | None
 
@@ -129,6 +122,17 @@ class Status:
     phase: Literal["idle", "preparing", "generating", "running", "interrupting", "compacting"]
     run_id: str | None
     blocking_reason: Reason | None
+
+    @property
+    def question(self) -> Reason | None:
+        """The blocking reason, if that is an approval."""
+        reason = self.blocking_reason
+        return reason if reason and reason.code == "approval_pending" else None
+
+    @property
+    def obstacle(self) -> Reason | None:
+        """The blocking reason, if that is anything else."""
+        return None if self.question else self.blocking_reason
 
 
 @frozen
@@ -192,7 +196,6 @@ class ActiveOutput:
 @frozen
 class HistoryPage:
     items: list[Entry]
-    newer: str | None
     high_water: int
 
 
@@ -221,6 +224,7 @@ class Summary:
     parent_id: str | None
     address: str | None
     created_at: datetime | None
+    activity_at: datetime | None
     provider_profile: str | None
     model: str | None
     status: Status
@@ -273,4 +277,3 @@ class SessionChange:
 @frozen
 class SessionPage:
     items: list[Summary]
-    next: str | None

@@ -4,8 +4,7 @@ from urllib.parse import urlencode
 
 from attrs import frozen
 
-from daemon.client.decoding import decode, given
-from daemon.client.errors import Mismatch
+from daemon.client.decoding import given
 from daemon.client.link import Backoff, Link
 from daemon.client.transport import Request
 
@@ -17,9 +16,7 @@ class _Ticket:
 
 def sign_in_link(link: Link, session_id: str | None) -> str:
     """The ticket is in the fragment, which a browser sends to no server."""
-    link.send(Request("GET", "/server"))
-    if "web" not in link.capabilities:
-        raise Mismatch("has no web page")
-    ticket = decode(link.send(Request("POST", "/web/tickets")).body, _Ticket).ticket
+    link.require("web")
+    ticket = link.ask(Request("POST", "/web/tickets"), _Ticket).ticket
     fragment = urlencode(given(ticket=ticket, session=session_id))
     return f"{link.resolve(Backoff(None)).url}/#{fragment}"

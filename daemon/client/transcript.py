@@ -3,37 +3,15 @@
 from base64 import b64encode
 from collections.abc import Iterator
 
-from attrs import frozen
-
-from daemon.client.api import PAGE_ITEMS_MAX, Client, session_path
+from daemon.client.api import Client, session_path
 from daemon.client.decoding import Json, decode, parse
 from daemon.client.entries import Entry
 from daemon.client.errors import ProtocolError
-from daemon.client.transport import Request
-
-
-@frozen
-class _Page:
-    items: list[Json]
-    older: str | None
-    newer: str | None
-
-
-def _documents(client: Client, session_id: str, side: str, position: int) -> Iterator[Json]:
-    """The entries "before" or "after" the position, the nearest first."""
-    path, query = session_path(session_id, "history"), dict[str, object]({side: position})
-    while True:
-        reply = client.link.send(Request("GET", path, query | {"limit": PAGE_ITEMS_MAX}))
-        page = decode(reply.body, _Page)
-        yield from page.items if side == "after" else reversed(page.items)
-        if (token := page.newer if side == "after" else page.older) is None:
-            return
-        query = {"next": token}
 
 
 def last_checkpoint(client: Client, session_id: str, through: int) -> tuple[int, str] | None:
     """The position and ID of the last place, up to that position, where a fork can end."""
-    for document in _documents(client, session_id, "before", through + 1):
+    for document in client.history(session_id, "before", through + 1):
         if checkpoint_id := document.get("checkpoint_id"):
             return decode(document, Entry).position, checkpoint_id
     return None
@@ -43,7 +21,7 @@ def whole_entries(
     client: Client, session_id: str, through: int, *, with_images: bool
 ) -> Iterator[Json]:
     """With nothing shortened. `with_images` gives each image its bytes, as base64 in `data`."""
-    for document in _documents(client, session_id, "after", 0):
+    for document in client.history(session_id, "after", 0):
         if (entry := decode(document, Entry)).position > through:
             return
         images = [part["image"] for part in document["content"] if part["kind"] == "image"]

@@ -4,7 +4,7 @@ import json
 from collections.abc import Generator, Iterator, Mapping
 from contextlib import closing, contextmanager
 from http.client import HTTPConnection, HTTPException, HTTPResponse, IncompleteRead
-from urllib.parse import urlencode, urlsplit
+from urllib.parse import quote, urlencode, urlsplit
 
 from attrs import Factory, field, frozen
 
@@ -43,6 +43,10 @@ class Request:
 class Reply:
     body: Json
     etag: str | None
+
+
+def below(path: str, *segments: str) -> str:
+    return "/".join([path, *(quote(segment, safe="") for segment in segments)])
 
 
 def exchange(record: Record, request: Request, seconds_max: float = REPLY_SECONDS_MAX) -> Reply:

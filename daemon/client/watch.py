@@ -13,12 +13,10 @@ from daemon.client.transport import Request, stream
 
 
 class Watch:
-    def __init__(
-        self, client: Client, session_id: str, snapshot: Session | None = None, tail: int = 0
-    ) -> None:
+    def __init__(self, client: Client, session_id: str, snapshot: Session | None = None) -> None:
         """A `snapshot` that the caller has read already is delivered as the first reset."""
         self.cursor: Cursor | None = None
-        self._client, self._session_id, self._tail = client, session_id, tail
+        self._client, self._session_id = client, session_id
         self._snapshot = snapshot
         self._has_missed_a_reset = self._is_stopped = False
         self._reached: Cursor | None = None
@@ -72,7 +70,7 @@ class Watch:
         self.cursor = self._reached = self._snapshot = None
 
     def _one_connection(self, backoff: Backoff) -> Iterator[Event]:
-        query: dict[str, object] = {"tail": self._tail}
+        query: dict[str, object] = {"tail": 0}
         if self.cursor:
             query |= {"after_generation": self.cursor.generation, "after_seq": self.cursor.sequence}
         request = Request("GET", session_path(self._session_id), query)

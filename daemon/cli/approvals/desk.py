@@ -5,7 +5,7 @@ import re
 from daemon.cli import asking
 from daemon.cli.approvals import card
 from daemon.cli.screen import Screen
-from daemon.client.approvals import BLOCKING_CODE, Approval, Approvals
+from daemon.client.approvals import Approval, Approvals
 from daemon.client.decoding import Json, decode
 from daemon.client.errors import Refused
 from daemon.client.link import Link
@@ -31,8 +31,8 @@ class Desk:
 
     def attend(self, session_id: str, status: Status, who: str = "The agent") -> None:
         """On a terminal this returns once the approval is closed, and otherwise at once."""
-        reason = status.blocking_reason
-        if not (self.is_open and reason and reason.code == BLOCKING_CODE):
+        reason = status.question
+        if not (self.is_open and reason):
             return
         if reason == self._reasons.get(session_id):
             return
@@ -41,7 +41,7 @@ class Desk:
             for document in self._approvals.waiting(session_id):
                 self._present(document, who)
         except Refused as refusal:
-            if refusal.status not in (404, 410):  # deleted meanwhile
+            if not refusal.is_gone:  # deleted meanwhile
                 raise
 
     def _present(self, document: Json, who: str) -> None:

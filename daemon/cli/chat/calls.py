@@ -80,7 +80,7 @@ def running(call: Entry, width: int) -> list[Text]:
 
 
 def finished(call: Entry | None, result: Entry, width: int, *, is_full: bool = False) -> list[Text]:
-    went_well = result.value("status") in ("ok", None)
+    went_well = result.went_well
     name, source = result.tool.name if result.tool else "", call and call.value("arguments")
     lines = heading(name, _gist(source), width, "green" if went_well else "red", is_full)
     output = result.text.strip("\n")

@@ -34,7 +34,7 @@ from daemon.cli.reloading import reload_before_run
 from daemon.cli.sessions.wording import folder_name
 from daemon.client.api import new_id, session_path
 from daemon.client.approvals import Approvals, Decision
-from daemon.client.decoding import Json, decode, given
+from daemon.client.decoding import Json, given
 from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable
 from daemon.client.family import read_family
 from daemon.client.shapes import Providers, Session, Summary
@@ -73,8 +73,7 @@ class Conversation:
                 assert session_id is not None
                 body = body or self._body(session_id, letter)
                 letter.session_id = session_id
-                path = session_path(session_id, "inputs", letter.id)
-                self._client.link.send(Request("PUT", path, body=body))
+                self._client.send_input(session_id, letter.id, body)
             except (Unavailable, NoDaemon):
                 time.sleep(PAUSE_SECONDS)
             except (ClientError, OSError) as error:
@@ -227,7 +226,7 @@ class Conversation:
         path = session_path(self._current("compact").id, "compaction")
         request = Request("POST", path, body={}, work_seconds_max=COMPACTION_SECONDS_MAX)
         try:
-            result = decode(self._client.link.send(request).body, reading.Compaction)
+            result = self._client.link.ask(request, reading.Compaction)
         except Refused as refusal:
             raise _worded(refusal) from None
         if result.failure:
@@ -288,7 +287,7 @@ class Conversation:
         here = self._plan.workspace
         with suppress(Refused):
             here = self._current().workspace if self._session_id else here
-        rows = reading.recent(self._client, None, LISTED_SESSIONS_MAX)
+        rows = self._client.recent_sessions(None, LISTED_SESSIONS_MAX)
         choices = []
         for row in sorted(
             rows, key=lambda row: (row.id == self._session_id, row.workspace != here)

@@ -11,7 +11,7 @@ from daemon.cli.chat.connection import PAUSE_SECONDS, Connection, spawn
 from daemon.cli.chat.news import IDLE, Asked, Ended, Hint, Post, Said, Settled
 from daemon.cli.policy.showing import BUDGET_EXHAUSTED, read_way_on
 from daemon.cli.profiles import Profiles, carry_on_command
-from daemon.client.approvals import BLOCKING_CODE, Approval, Approvals
+from daemon.client.approvals import Approval, Approvals
 from daemon.client.decoding import decode
 from daemon.client.entries import Entry
 from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable
@@ -20,8 +20,6 @@ from daemon.client.family import FamilyWatch
 from daemon.client.narrator import Narrator, Told, Words
 from daemon.client.shapes import Reason, Session, Status, Turn, Usage
 from daemon.client.watch import Watch
-
-_GONE = (404, 410)
 
 
 class _Questions:
@@ -34,8 +32,7 @@ class _Questions:
         """The session of each approval."""
 
     def attend(self, session_id: str, status: Status | None, who: str | None = None) -> None:
-        reason = status.blocking_reason if status else None
-        reason = reason if reason and reason.code == BLOCKING_CODE else None
+        reason = status.question if status else None
         if reason == self._reasons.get(session_id):
             return
         waiting: list[Approval] = []
@@ -108,7 +105,7 @@ class Follower:
                 self._stopped.wait(PAUSE_SECONDS)
                 self._connection.notice_return()
             except ClientError as error:
-                is_gone = isinstance(error, Refused) and error.status in _GONE
+                is_gone = isinstance(error, Refused) and error.is_gone
                 if is_main:
                     self._post(Ended("completed", None, None))
                     self._post(IDLE)

@@ -20,7 +20,6 @@ from daemon.cli.chat.news import Asked, Letter
 from daemon.cli.chat.reading import Context, Facts, Queued
 from daemon.cli.chat.transcript import PROMPT, waiting_for
 from daemon.cli.sessions.wording import counted, folder_name
-from daemon.client.approvals import BLOCKING_CODE
 from daemon.client.shapes import Session, Spent, Status, Summary
 
 FRAME_SECONDS = 0.125
@@ -87,7 +86,7 @@ def activity(status: Status, hint: str, has_agents: bool, seconds: float, width:
         doing_now, extras = "Sending", []
     head = Text.assemble((f"{frame} ", ACCENT), styled(hint or doing_now))
     lines = [_fitting([head, *(styled(extra, "dim") for extra in extras)], width)]
-    if (reason := status.blocking_reason) and reason.code != BLOCKING_CODE:
+    if reason := status.obstacle:
         lines += paragraph(waiting_for(reason), "yellow", width)[:LISTED_MAX]
     return lines
 

@@ -1,16 +1,13 @@
 """What the chat reads of the API, beyond what every client does."""
 
-from datetime import datetime
-
 from attrs import frozen
 
 from daemon.client.api import Client, session_path
 from daemon.client.decoding import Json, decode
 from daemon.client.errors import ClientError
-from daemon.client.shapes import Preview, Reason, Spending, Status, Turn
+from daemon.client.paging import PAGE_ITEMS_MAX
+from daemon.client.shapes import Preview, Reason, Spending, Turn
 from daemon.client.transport import Request
-
-CATALOG_ITEMS_MAX = 200
 
 
 @frozen
@@ -40,24 +37,7 @@ class Facts:
 
 
 def facts(client: Client, session_id: str) -> Facts:
-    request = Request("GET", session_path(session_id), {"tail": 0})
-    return decode(client.link.send(request).body, Facts)
-
-
-@frozen
-class Row:
-    id: str
-    name: str
-    workspace: str
-    activity_at: datetime | None
-    status: Status
-
-
-def recent(client: Client, workspace: str | None, limit: int) -> list[Row]:
-    request = Request(
-        "GET", "/sessions", {"workspace": workspace, "archived": "false", "limit": limit}
-    )
-    return decode(client.link.send(request).body.get("items"), list[Row])
+    return decode(client.session_document(session_id), Facts)
 
 
 @frozen
@@ -71,7 +51,6 @@ class Section:
 class Estimate:
     estimated_input_tokens: int | None
     provider_input_tokens: int | None
-    trigger_free_percent: float | None
 
 
 @frozen
@@ -83,8 +62,7 @@ class Context:
 
 
 def context(client: Client, session_id: str) -> Context:
-    request = Request("GET", session_path(session_id, "context"))
-    return decode(client.link.send(request).body, Context)
+    return client.link.ask(Request("GET", session_path(session_id, "context")), Context)
 
 
 @frozen
@@ -93,7 +71,6 @@ class Skill:
     title: str
     description: str
     effective_enabled: bool
-    diagnostic: Reason | None
 
 
 @frozen
@@ -111,11 +88,11 @@ class _Catalog:
 
 def skills(client: Client, session_id: str) -> tuple[list[Skill], str]:
     """With the catalog's revision."""
-    query: Json = {"kind": "skills", "limit": CATALOG_ITEMS_MAX}
+    query: Json = {"kind": "skills", "limit": PAGE_ITEMS_MAX}
     found: list[Skill] = []
     while True:
         request = Request("GET", session_path(session_id, "catalog"), query)
-        catalog = decode(client.link.send(request).body, _Catalog)
+        catalog = client.link.ask(request, _Catalog)
         if (page := catalog.discovery) is None:
             why = catalog.discovery_failure
             raise ClientError(f"The skills could not be read. {why.detail if why else ''}")

@@ -8,7 +8,7 @@ import click
 from attrs import frozen
 
 from daemon.cli import asking, notices
-from daemon.cli.chat import reading, welcome
+from daemon.cli.chat import welcome
 from daemon.cli.chat.news import Plan
 from daemon.cli.keeper import Keeper
 from daemon.cli.opening import Opener, workspace_of
@@ -64,7 +64,7 @@ class Visit:
     def _resume(self, client: Client, opener: Opener, screen: Screen) -> Session | None:
         prefix = self.session
         if self.latest:
-            if not (recent := reading.recent(client, workspace_of(self.folder), 1)):
+            if not (recent := client.recent_sessions(workspace_of(self.folder), 1)):
                 screen.note("This folder has no session yet, so this is a new one.")
                 return None
             prefix = recent[0].id

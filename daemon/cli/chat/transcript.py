@@ -9,7 +9,6 @@ from daemon.cli.chat import calls
 from daemon.cli.chat.lines import ACCENT, indented, paragraph, styled, wrapped
 from daemon.cli.chat.news import Asked, Ended, Said, Settled
 from daemon.cli.chat.streaming import Stream
-from daemon.cli.progress import sender_of
 from daemon.cli.sessions.wording import counted
 from daemon.client.entries import Entry, OtherPart
 from daemon.client.events import Compacted, Reset, Retry, ToolProgress
@@ -122,7 +121,7 @@ class Transcript:
     def _entry(self, entry: Entry) -> None:
         if entry.kind in ("assistant", "thinking", "tool_call"):
             self.end_message()
-        if sender_of(entry):
+        if entry.sender:
             self._last = None, entry
             self._mail(entry)
         elif entry.kind in ("user", "continuation"):
@@ -147,7 +146,7 @@ class Transcript:
 
     def _mail(self, entry: Entry, is_full: bool = False) -> None:
         width = self._width()
-        title = paragraph(f"From {sender_of(entry)}", "bold", width, styled("• ", "magenta"))
+        title = paragraph(f"From {entry.sender}", "bold", width, styled("• ", "magenta"))
         body = calls.excerpt(entry.text.strip("\n"), "dim", width - 4, is_full)
         self.add(title + indented(body, styled("  └ ", "dim")))
 

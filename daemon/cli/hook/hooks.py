@@ -12,9 +12,10 @@ from daemon.client.api import Client, new_id
 from daemon.client.decoding import Json, decode, given
 from daemon.client.errors import ClientError
 from daemon.client.naming import is_whole_id, the_one
-from daemon.client.resources import Change, Resource, Valued, below, listing, post
+from daemon.client.paging import listing
+from daemon.client.resources import Change, Resource, Valued, post
 from daemon.client.shapes import Reason
-from daemon.client.transport import Request
+from daemon.client.transport import Request, below
 
 BASE = "/extensions/webhooks"
 HOOKS = f"{BASE}/hooks"
@@ -139,7 +140,7 @@ class Hooks:
         if instructions and instructions.strip():
             text = _STANDING.format(name=name, instructions=instructions)
             try:
-                self._client.send_message(session_id, new_id(), text)
+                self._client.send_input(session_id, new_id(), {"kind": "message", "text": text})
             except ClientError as error:
                 raise ClientError(f"{error}\nTo send the instructions again:\n  {later}") from None
             screen.note("Sent the session its instructions.")
@@ -172,7 +173,7 @@ class Hooks:
         return Resource(self._link, below(HOOKS, hook_id), {"view": "configuration"})
 
     def _read(self, hook_id: str) -> _Hook:
-        return decode(self._link.send(Request("GET", below(HOOKS, hook_id))).body, _Hook)
+        return self._link.ask(Request("GET", below(HOOKS, hook_id)), _Hook)
 
     def _reveal(self, change: Change, is_own: bool, as_json: bool) -> _Hook:
         """The user's own secret is not said back."""

@@ -12,9 +12,9 @@ from daemon.cli.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode
 from daemon.client.naming import is_whole_id, the_one
-from daemon.client.resources import below, listing
+from daemon.client.paging import listing
 from daemon.client.shapes import Reason
-from daemon.client.transport import Request
+from daemon.client.transport import Request, below
 
 
 @frozen

@@ -5,7 +5,7 @@ import re
 import subprocess
 import sys
 
-from daemon.client.lifecycle import KEY_VARIABLES
+from daemon.client.launching import environment_without_keys
 
 
 def _is_at_hand() -> bool:
@@ -20,7 +20,7 @@ def visit(url: str) -> bool:
         return False
     subprocess.Popen(
         [sys.executable, "-I", "-m", "webbrowser", "-t", url],
-        env={name: value for name, value in os.environ.items() if name not in KEY_VARIABLES},
+        env=environment_without_keys(),
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -13,8 +13,9 @@ from daemon.cli.target import Target
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode, given
 from daemon.client.errors import Refused
-from daemon.client.resources import Resource, Valued, below, listing, post
-from daemon.client.transport import Request
+from daemon.client.paging import listing
+from daemon.client.resources import Resource, Valued, post
+from daemon.client.transport import Request, below
 
 JOBS = "/extensions/schedule/jobs"
 INTERVAL_SECONDS_MIN = 60

@@ -46,7 +46,7 @@ class Attachment:
             screen.note(f"Detached. Any work goes on. To stop it: creche interrupt {session.id}")
             return EXIT_INTERRUPTED
         except Refused as refusal:
-            if refusal.status not in (404, 410):
+            if not refusal.is_gone:
                 raise
             raise ClientError("The session has been deleted.") from None
 

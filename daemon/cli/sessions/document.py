@@ -58,10 +58,8 @@ def opening(session: Session) -> str:
 
 
 def _title(entry: Entry) -> str:
-    if entry.mail:
-        return f"From {'the webhook ' * (entry.turn_type == 'webhook')}{entry.mail.sender_label}"
-    if entry.turn_type == "scheduled":
-        return "From the schedule"
+    if entry.sender:
+        return f"From {entry.sender}"
     if entry.tool and entry.kind == "tool_call":
         return f"Call to {entry.tool.name}"
     if entry.tool:

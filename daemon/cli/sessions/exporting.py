@@ -4,11 +4,10 @@ import json
 
 from daemon.cli.screen import Screen
 from daemon.cli.sessions import document
-from daemon.client.api import Client, session_path
+from daemon.client.api import Client
 from daemon.client.decoding import decode
 from daemon.client.shapes import Session
 from daemon.client.transcript import whole_entries
-from daemon.client.transport import Request
 
 FORMAT = 1
 _SESSION_FIELDS = (
@@ -18,8 +17,7 @@ _SESSION_FIELDS = (
 
 
 def export(client: Client, screen: Screen, prefix: str, as_json: bool) -> None:
-    path = session_path(client.resolve_session(prefix))
-    read = client.link.send(Request("GET", path, {"tail": 0})).body
+    read = client.session_document(client.resolve_session(prefix))
     session = decode(read, Session)
     entries = whole_entries(client, session.id, session.history.high_water, with_images=as_json)
     if as_json:

@@ -10,11 +10,10 @@ from attrs import frozen
 from daemon.cli.prompt import mend
 from daemon.cli.screen import Screen
 from daemon.cli.sessions.wording import age, folder_name, unique_chars
-from daemon.client.api import PAGE_ITEMS_MAX, Client
-from daemon.client.approvals import BLOCKING_CODE
+from daemon.client.api import Client
 from daemon.client.decoding import Json, decode
 from daemon.client.errors import Refused
-from daemon.client.resources import listing
+from daemon.client.paging import PAGE_ITEMS_MAX, listing
 from daemon.client.shapes import Status
 
 FOLDER_CHARS_MAX = 28
@@ -33,8 +32,8 @@ class Row:
 
     @property
     def state(self) -> str:
-        if reason := self.status.blocking_reason:
-            return "asking" if reason.code == BLOCKING_CODE else "blocked"
+        if self.status.blocking_reason:
+            return "asking" if self.status.question else "blocked"
         if self.status.run_id:
             return "working"
         return "waiting" if self.outstanding else "closed" if self.closed else "idle"
@@ -133,6 +132,6 @@ class Listing:
                 if root.get("has_children", True):
                     found += listing(send, "/sessions", family_id=root["id"])
             except Refused as refusal:
-                if refusal.status not in (404, 410):  # deleted meanwhile
+                if not refusal.is_gone:  # deleted meanwhile
                     raise
         return found, len(roots) == wanted

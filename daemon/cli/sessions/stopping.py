@@ -34,7 +34,7 @@ class _Stopper:
                 if result["state"] == "requested":
                     self.interrupted[session_id] = None
         except Refused as refusal:
-            if refusal.status not in (404, 410):  # deleted meanwhile
+            if not refusal.is_gone:  # deleted meanwhile
                 raise
             return None
         return run_id

@@ -8,6 +8,7 @@ import secrets
 from daemon.cli.screen import Screen
 from daemon.client import lifecycle
 from daemon.client.errors import ClientError, NoDaemon, Unavailable
+from daemon.client.launching import polling
 from daemon.client.link import Link
 from daemon.client.transport import Request
 from daemon.home import Home
@@ -66,7 +67,7 @@ def _rotate_in_daemon(home: Home) -> bool:
 def rotate(home: Home, screen: Screen, as_json: bool) -> None:
     if not home.root.is_dir():
         raise _none_yet(home)
-    polls = lifecycle.polling(lifecycle.START_SECONDS_MAX)
+    polls = polling(lifecycle.START_SECONDS_MAX)
     if not any(_rotate_on_disk(home) or _rotate_in_daemon(home) for _ in polls):
         raise ClientError("The daemon is not ready. Run `creche stop`, and try again.")
     if as_json:

@@ -7,8 +7,8 @@ import sqlite3
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-from daemon.client import lifecycle
 from daemon.client.errors import ClientError
+from daemon.client.launching import polling
 from daemon.home import Home
 from owners.settings.files import RECORD
 from owners.settings.groups import CREDENTIALS, SETTINGS
@@ -46,7 +46,7 @@ def _try_settings(root: Path) -> dict[str, bytes] | None:
 
 
 def read_settings(root: Path) -> dict[str, bytes]:
-    for _ in lifecycle.polling(SETTINGS_SECONDS_MAX):
+    for _ in polling(SETTINGS_SECONDS_MAX):
         if (found := _try_settings(root)) is not None:
             return found
     raise ClientError("The settings keep changing, so no backup was made. Try again.")

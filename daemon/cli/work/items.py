@@ -8,8 +8,9 @@ from daemon.cli.opening import workspace_of
 from daemon.cli.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode, given
-from daemon.client.resources import Resource, Valued, below, listing, post
-from daemon.client.transport import Request
+from daemon.client.paging import listing
+from daemon.client.resources import Resource, Valued, post
+from daemon.client.transport import Request, below
 
 ITEMS = "/extensions/work/items"
 

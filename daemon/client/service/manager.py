@@ -1,6 +1,5 @@
 """What creche needs of a service manager."""
 
-import os
 import shlex
 import subprocess
 from abc import ABC, abstractmethod
@@ -9,7 +8,7 @@ from pathlib import Path
 from typing import ClassVar, NamedTuple
 
 from daemon.client.errors import ClientError
-from daemon.client.launching import KEY_VARIABLES
+from daemon.client.launching import environment_without_keys
 
 CALL_SECONDS_MAX = 30.0
 COMPLAINT_CHARS_MAX = 2000
@@ -74,7 +73,7 @@ def call(*command: str) -> str:
     try:
         done = subprocess.run(
             command,
-            env={name: value for name, value in os.environ.items() if name not in KEY_VARIABLES},
+            env=environment_without_keys(),
             stdin=subprocess.DEVNULL,
             capture_output=True,
             errors="replace",
