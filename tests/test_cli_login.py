@@ -175,3 +175,12 @@ async def test_logout_names_the_profiles_in_its_way_and_how_to_free_them(
     await creche(*re.search(r"creche (provider add .*--no-key)", blocked.err)[1].split())
     assert (await creche("logout")).status == 0
     assert MARK not in str(creche.saved("creds.json"))
+
+
+async def test_a_refused_account_comes_with_the_command_that_signs_its_profile_in(
+    creche, api, issuer, model
+):
+    await api.use_model(model.url, account_id=await account_of(api, issuer))
+    model.script = lambda request: request.refuse(401, "Bad token")
+    run = await creche("run", "hi")
+    assert run.status == 1 and "creche login --profile test" in run.err

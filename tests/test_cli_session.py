@@ -84,3 +84,14 @@ async def test_the_printed_command_mends_a_wrong_model(creche, model, is_first_r
     assert run.status == 1 and ("New sessions get tpyo too" in run.err) == is_first_run
     (command,) = (line for line in run.err.splitlines() if "-m MODEL" in line)
     assert (await creche(*shlex.split(command.replace("MODEL", "scripted"))[1:])).status == 0
+
+
+@pytest.mark.parametrize("command", [("run", "hi"), ("chat",)])
+@pytest.mark.parametrize(
+    ("options", "complaint"),
+    [(("-c", "-s", "019b"), "Leave out one"), (("-m", "caf\udce9"), "not UTF-8")],
+)
+async def test_run_and_chat_refuse_the_same_options(creche, command, options, complaint):
+    refused = await creche(*command, *options)
+    assert refused.status == 2 and complaint in refused.err
+    assert not creche.home.root.exists()

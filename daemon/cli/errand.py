@@ -113,8 +113,7 @@ class Errand:
                 cursor = None if is_at_rest else family.head.cursor
                 for event in self._watch.catch_up(events, cursor):
                     self._take(event)
-                for row in family.descendants:
-                    self._desk.attend(row.id, row.status, f"[{family.label(row)}]")
+                self._desk.attend_descendants(family)
                 if is_at_rest and self.is_between_turns:
                     return
                 yield family

@@ -1,14 +1,15 @@
-"""Making the first provider profile, and telling the user how to change one."""
+"""This shell's provider variables: they make the first profile, and then count no more."""
 
 from itertools import chain, count
 from shlex import quote
 
+from daemon.cli.advice import update_command
 from daemon.cli.endpoint import VENDORS, Endpoint
 from daemon.cli.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError, Refused, Unavailable
-from daemon.client.shapes import Profile, Providers, Reason, Session
+from daemon.client.shapes import Profile, Providers
 from daemon.home import Home
 
 SAVE_ATTEMPTS_MAX = 3
@@ -33,12 +34,9 @@ def no_default(providers: Providers) -> ClientError:
     return ClientError(f"No profile is the default. Choose one:{choices}")
 
 
-def update_command(name: str, *options: str) -> str:
-    return " ".join(["creche provider add", quote(name), "--update", *options])
-
-
-def carry_on_command(session: Session, *options: str) -> str:
-    return " ".join(["creche run -s", session.id, *options, '"Carry on where you left off."'])
+def free_name(providers: Providers, wanted: str) -> str:
+    names = chain([wanted], (f"{wanted}-{number}" for number in count(2)))
+    return next(name for name in names if name not in providers.profiles)
 
 
 class Profiles:
@@ -47,9 +45,8 @@ class Profiles:
         self._endpoints = {v.extension: Endpoint.from_environment(v) for v in VENDORS}
         self._given = [endpoint for endpoint in self._endpoints.values() if endpoint.is_given]
         self._first: Json | None = None
-        self._profile_model: str | None = None
+        self.profile_model: str | None = None
         """Of the profile that this run uses."""
-        self._has_account = False
 
     def check_before_starting(self) -> None:
         """On a new home, fail now if there is no profile to be had, and so start no daemon."""
@@ -76,8 +73,7 @@ class Profiles:
     def compare(self, providers: Providers, name: str | None) -> None:
         """Warn of variables that the user may expect to count, and that do not."""
         profile = providers.profiles.get(name or "")
-        self._profile_model = profile.model if profile else None
-        self._has_account = bool(profile and profile.account_id)
+        self.profile_model = profile.model if profile else None
         wanted = self._endpoints.get(profile.extension) if profile else None
         if name and profile and wanted and (ignored := self._differences(wanted, profile)):
             self._screen.warn(
@@ -88,47 +84,6 @@ class Profiles:
                 "The variables are read only for the first profile. To change it:\n"
                 f"  {update_command(name, '[--endpoint URL] [-m MODEL] [--key-env VARIABLE]')}"
             )
-
-    def advice(self, session: Session, failure: Reason) -> str | None:
-        """What to change after this failure, if anything."""
-        if (name := session.provider_profile) is None:
-            return None
-        profile = f"{name!r} in {self._home.root / 'settings.json'}"
-        key = f"run:\n  {update_command(name, '--key-stdin')}"
-        match failure.code:
-            case "provider_unauthorized" if self._has_account:
-                return f"To sign in again:\n  creche login --profile {quote(name)}"
-            case "provider_unauthorized":
-                return f"A key in the environment counts only on the first run. To change it, {key}"
-            case "provider_usage_limit":
-                return f"Add credit or raise the account's limit. To use another key, {key}"
-            case "provider_model_not_found":
-                endpoint = f'If the model is right, check the "endpoint" of {profile}'
-                return f"{self._model_advice(session, profile)}\n{endpoint}"
-            case "provider_error" if session.model and session.model in failure.detail:
-                return self._model_advice(session, profile)  # some refuse a model with a 400
-            case "provider_redirected":
-                return f'Correct the "endpoint" of {profile}'
-            case "provider_unreachable":
-                return f'Check that the server is up, and the "endpoint" of {profile}'
-            case "provider_protocol":
-                return f'Check the "endpoint", "extension" and "protocol" of {profile}'
-            case "provider_overflow":
-                return (
-                    "Give the server a larger context, or change to a model that has one:\n"
-                    f"  {carry_on_command(session, '-m', 'MODEL')}"
-                )
-        return None
-
-    def _model_advice(self, session: Session, profile: str) -> str:
-        model = session.model
-        advice = (
-            f"The session keeps its model, {model}, whatever the profile says. If that is wrong:\n"
-            f"  {carry_on_command(session, '-m', 'MODEL')}"
-        )
-        if model == self._profile_model:
-            advice += f'\nNew sessions get {model} too, until you correct the "model" of {profile}'
-        return advice
 
     def _differences(self, wanted: Endpoint, profile: Profile) -> list[str]:
         differs = {
@@ -148,11 +103,10 @@ class Profiles:
     def _save(self, client: Client, providers: Providers, etag: str) -> None:
         profile = self._first_profile()
         vendor, *unused = (endpoint.vendor for endpoint in self._given)
-        names = chain([vendor.extension], (f"{vendor.extension}-{number}" for number in count(2)))
-        name = next(name for name in names if name not in providers.profiles)
+        name = free_name(providers, vendor.extension)
         patch = {"default_profile": name, "profiles": {name: profile}}
         client.patch_settings("providers", patch, etag)
-        self._profile_model = profile["model"]
+        self.profile_model = profile["model"]
         key = f"the key from {vendor.variable('API_KEY')}" if profile["api_key"] else "no key"
         self._screen.line(
             f"Made the profile {name!r}: {profile['model']} at {profile['endpoint']}, with {key}.\n"

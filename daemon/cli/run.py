@@ -3,10 +3,10 @@
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import asdict, field, frozen
-from attrs.converters import optional
+from attrs import asdict, frozen
 
 from daemon.cli import figures, notices
+from daemon.cli.advice import advise, carry_on_command
 from daemon.cli.approvals.desk import Desk
 from daemon.cli.errand import Errand
 from daemon.cli.interruption import Interruption
@@ -14,8 +14,8 @@ from daemon.cli.keeper import Keeper
 from daemon.cli.opening import Opener
 from daemon.cli.policy.showing import BUDGET_EXHAUSTED, read_way_on
 from daemon.cli.policy.wishes import Wishes
-from daemon.cli.profiles import Profiles, carry_on_command
-from daemon.cli.prompt import mend, read_prompt
+from daemon.cli.profiles import Profiles
+from daemon.cli.prompt import read_prompt
 from daemon.cli.screen import EXIT_FAILED, EXIT_INTERRUPTED, Screen
 from daemon.client.api import Client
 from daemon.client.errors import ClientError, Refused
@@ -36,8 +36,8 @@ _BAD_ENDINGS = {
 class Order:
     prompt: str | None
     folder: Path | None
-    session: str | None = field(converter=optional(mend))
-    model: str | None = field(converter=optional(mend))
+    session: str | None
+    model: str | None
     as_json: bool
     wishes: Wishes
     only_continues: bool = False
@@ -87,8 +87,7 @@ class Order:
 
         errand.take_stock()
         state, turn = errand.ending[0], errand.turns.last
-        texts = {"completed": turn.answer, "interrupted": turn.text_so_far} if turn else {}
-        self._print(errand, texts.get(state, ""), screen)
+        self._print(errand, turn.result(state) if turn else "", screen)
         _explain(client, errand, profiles, screen)
         _show_spending(errand, screen)
         return 0 if state == "completed" else EXIT_FAILED
@@ -142,7 +141,7 @@ def _explain(client: Client, errand: Errand, profiles: Profiles, screen: Screen)
             screen.warn("The model ended its turn without an answer.")
         return
     screen.error(f"{_BAD_ENDINGS.get(state, state)}\n{cause}".strip())
-    if outcome and (advice := profiles.advice(session, outcome)):
+    if outcome and (advice := advise(client.link.home, session, outcome, profiles.profile_model)):
         screen.line(advice)
     screen.line(_way_past_a_limit(client, session, outcome) or _carry_on(session))
 

@@ -1,5 +1,7 @@
 """Declares the commands that give a session work."""
 
+from collections.abc import Callable
+from functools import wraps
 from typing import Any
 
 import click
@@ -23,12 +25,36 @@ _run_json_option = click.option(
 )
 
 
+def session_options(command: Callable[..., None]) -> Callable[..., None]:
+    """How `run` and `chat` choose their session, and what they change of it."""
+
+    @workspace_option
+    @click.option("-s", "--session", type=SESSION, help="Carry on this session: ID or prefix.")
+    @click.option(
+        "-c",
+        "--continue",
+        "takes_latest",
+        is_flag=True,
+        help="Carry on the folder's latest session.",
+    )
+    @click.option(
+        "-m",
+        "--model",
+        type=TEXT,
+        metavar="MODEL",
+        help="Default: the profile's, or the session's.",
+    )
+    @wraps(command)
+    def checked(**options: Any) -> None:
+        if options["takes_latest"] and options["session"] is not None:
+            raise click.UsageError("--continue and -s each choose the session. Leave out one.")
+        command(**options)
+
+    return checked
+
+
 @click.command()
-@workspace_option
-@click.option("-s", "--session", type=SESSION, help="Carry on this session: ID or prefix.")
-@click.option(
-    "-c", "--continue", "takes_latest", is_flag=True, help="Carry on the folder's latest session."
-)
+@session_options
 @click.option(
     "-d",
     "--detach",
@@ -36,7 +62,6 @@ _run_json_option = click.option(
     is_flag=True,
     help="Print the session's ID once the prompt is stored, and leave.",
 )
-@click.option("-m", "--model", metavar="MODEL", help="Default: the profile's, or the session's.")
 @policy_options
 @_run_json_option
 @click.argument("prompt", required=False)
@@ -57,8 +82,6 @@ def run(**options: Any) -> None:
     """
     from daemon.cli.run import Order
 
-    if options["takes_latest"] and options["session"] is not None:
-        raise click.UsageError("--continue and -s each choose the session. Leave out one.")
     perform(Order(**options).carry_out)
 
 

@@ -30,6 +30,10 @@ class Turn:
     def text_so_far(self) -> str:
         return "".join(words.text for words in self._unstored) or self._stored_text()
 
+    def result(self, state: str) -> str:
+        """What goes to stdout for a turn that ended so."""
+        return {"completed": self.answer, "interrupted": self.text_so_far}.get(state, "")
+
     def _stored_text(self) -> str:
         return "".join(entry.text for entry in self._reply.values())
 

@@ -8,6 +8,7 @@ from daemon.cli.screen import Screen
 from daemon.client.approvals import Approval, Approvals
 from daemon.client.decoding import Json, decode
 from daemon.client.errors import Refused
+from daemon.client.family import Family
 from daemon.client.link import Link
 from daemon.client.shapes import Reason, Status
 
@@ -43,6 +44,10 @@ class Desk:
         except Refused as refusal:
             if not refusal.is_gone:  # deleted meanwhile
                 raise
+
+    def attend_descendants(self, family: Family) -> None:
+        for row in family.descendants:
+            self.attend(row.id, row.status, f"[{family.label(row)}]")
 
     def _present(self, document: Json, who: str) -> None:
         approval, screen = decode(document, Approval), self._screen

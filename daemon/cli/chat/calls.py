@@ -15,7 +15,7 @@ from daemon.cli.chat.lines import (
     styled,
     wrapped,
 )
-from daemon.cli.sessions.wording import counted, folder_name
+from daemon.cli.wording import counted, folder_name
 from daemon.client.approvals import Approval
 from daemon.client.entries import Diff, Entry, NoDiff
 from daemon.client.shapes import Progress

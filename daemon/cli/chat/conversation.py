@@ -7,13 +7,13 @@ typed. The others can overtake them, so that Esc is heard during a compaction.
 import os
 import time
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 
 from attrs import evolve
 
 from daemon.cli import figures
 from daemon.cli.chat import reading
+from daemon.cli.chat.choices import Choices
 from daemon.cli.chat.connection import PAUSE_SECONDS, Connection
 from daemon.cli.chat.news import (
     Acknowledged,
@@ -31,18 +31,16 @@ from daemon.cli.opening import Opener, discarded_if_refused
 from daemon.cli.policy.wishes import Wishes
 from daemon.cli.profiles import Profiles
 from daemon.cli.reloading import reload_before_run
-from daemon.cli.sessions.wording import folder_name
+from daemon.cli.wording import folder_name
 from daemon.client.api import new_id, session_path
 from daemon.client.approvals import Approvals, Decision
 from daemon.client.decoding import Json, given
 from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable
-from daemon.client.family import read_family
-from daemon.client.shapes import Providers, Session, Summary
+from daemon.client.shapes import Providers, Session
 from daemon.client.transcript import last_checkpoint
 from daemon.client.transport import Request
 
 REPLAYED_ENTRIES_MAX = 100
-LISTED_SESSIONS_MAX = 100
 COMPACTION_SECONDS_MAX = 900.0
 
 _BUSY = "The agent is working. Wait, or interrupt it with Esc."
@@ -180,7 +178,7 @@ class Conversation:
         self.open(self._opener().resume(prefix, None, None).id)
 
     def agents(self, typed: str) -> None:
-        for choice in self._family():
+        for choice in self._choices().of("agents"):
             if typed in (choice.value, choice.label.strip()):
                 return self.open(choice.value)
         raise ClientError(f"No sub-agent is named {typed!r}. /agents lists them.")
@@ -270,88 +268,15 @@ class Conversation:
     # Choices
 
     def offer(self, command: str) -> None:
-        finders = {
-            "resume": self._sessions,
-            "model": self._models,
-            "agents": self._family,
-            "skills": self._skills,
-        }
-        choices: list[Choice] = []
+        found: list[Choice] = []
         try:
             self._connection.insist()
-            choices = finders[command]()
+            found = self._choices().of(command)
         finally:
-            self._post(Offered(command, choices))
+            self._post(Offered(command, found))
 
-    def _sessions(self) -> list[Choice]:
-        here = self._plan.workspace
-        with suppress(Refused):
-            here = self._current().workspace if self._session_id else here
-        rows = self._client.recent_sessions(None, LISTED_SESSIONS_MAX)
-        choices = []
-        for row in sorted(
-            rows, key=lambda row: (row.id == self._session_id, row.workspace != here)
-        ):
-            age = (datetime.now(UTC) - (row.activity_at or datetime.now(UTC))).total_seconds()
-            when = f"{figures.duration(age)} ago" if age >= 60 else "just now"
-            facts = [
-                "this one" if row.id == self._session_id else "",
-                "working" if row.status.run_id else when,
-                folder_name(row.workspace) if row.workspace != here else "",
-            ]
-            choices.append(Choice(row.id, row.name or row.id, " · ".join(filter(None, facts))))
-        return choices
-
-    def _models(self) -> list[Choice]:
-        providers = self._client.providers()[0]
-        name = self._current().provider_profile if self._session_id else self._plan.profile
-        name, choices = name or providers.default_profile or "", []
-        try:
-            for row in self._client.models(name):
-                window = row.get("effective_context_tokens")
-                detail = f"{window:,} tokens" if isinstance(window, int) else ""
-                choices.append(Choice(str(row.get("id")), str(row.get("id")), detail))
-        except Refused:
-            self._screen.warn(f"{name!r} did not list its models. You can still type a name.")
-        return choices + [
-            Choice(f"@{other}", f"@{other}", f"profile · {profile.model}")
-            for other, profile in providers.profiles.items()
-            if other != name
-        ]
-
-    def _family(self) -> list[Choice]:
-        if self._session_id is None:
-            return []
-        rows = read_family(self._client, self._session_id).rows.values()
-
-        def branch(parent_id: str | None, depth: int) -> list[Choice]:
-            choices = []
-            for row in sorted((r for r in rows if r.parent_id == parent_id), key=lambda r: r.id):
-                shown = "this one · " * (row.id == self._session_id) + doing(row)
-                choices.append(Choice(row.id, "  " * depth + (row.address or "main"), shown))
-                choices += branch(row.id, depth + 1)
-            return choices
-
-        return branch(None, 0) if len(rows) > 1 else []
-
-    def _skills(self) -> list[Choice]:
-        if self._session_id:
-            skills = reading.skills(self._client, self._session_id)[0]
-        else:  # only a session has a catalog
-            passing = self._client.create_session(new_id(), self._plan.workspace)
-            try:
-                skills = reading.skills(self._client, passing.id)[0]
-            finally:
-                self._client.delete_session(passing)
-        usable = (skill for skill in skills if skill.effective_enabled)
-        return [Choice(skill.title, skill.title, skill.description) for skill in usable]
-
-
-def doing(row: Summary) -> str:
-    if reason := row.status.blocking_reason:
-        return f"waiting: {reason.detail}"
-    last = row.activity.lines[-1].text.strip() if row.activity.lines else ""
-    return " · ".join(filter(None, ["working" if row.has_work else "idle", last]))
+    def _choices(self) -> Choices:
+        return Choices(self._client, self._screen, self._plan, self._session_id)
 
 
 def _worded(refusal: Refused) -> ClientError:

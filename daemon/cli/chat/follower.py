@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 
 from attrs import evolve
 
+from daemon.cli.advice import advise, carry_on_command
 from daemon.cli.chat import reading
 from daemon.cli.chat.connection import PAUSE_SECONDS, Connection, spawn
 from daemon.cli.chat.news import IDLE, Asked, Ended, Hint, Post, Said, Settled
 from daemon.cli.policy.showing import BUDGET_EXHAUSTED, read_way_on
-from daemon.cli.profiles import Profiles, carry_on_command
 from daemon.client.approvals import Approval, Approvals
 from daemon.client.decoding import decode
 from daemon.client.entries import Entry
@@ -183,8 +183,7 @@ class Follower:
             if turn.outcome.code == BUDGET_EXHAUSTED:
                 advice = read_way_on(self._client, session.id)
             else:
-                profiles = Profiles(self._connection.home, self._connection.screen, None)
-                advice = profiles.advice(session, turn.outcome)
+                advice = advise(self._connection.home, session, turn.outcome)
             return advice and advice.replace(f"creche continue {session.id}", "/continue").replace(
                 carry_on_command(session, "-m", "MODEL"), "/model MODEL"
             )

@@ -8,7 +8,7 @@ from rich.text import Text
 
 from daemon.cli.approvals import card
 from daemon.cli.chat import slash
-from daemon.cli.chat.conversation import doing
+from daemon.cli.chat.choices import doing
 from daemon.cli.chat.lines import (
     ACCENT,
     clipped,
@@ -19,7 +19,7 @@ from daemon.cli.chat.lines import (
 from daemon.cli.chat.news import Asked, Letter
 from daemon.cli.chat.reading import Context, Facts, Queued
 from daemon.cli.chat.transcript import PROMPT, waiting_for
-from daemon.cli.sessions.wording import counted, folder_name
+from daemon.cli.wording import counted, folder_name
 from daemon.client.shapes import Session, Spent, Status, Summary
 
 FRAME_SECONDS = 0.125

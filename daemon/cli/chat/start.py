@@ -4,7 +4,6 @@ import os
 import sys
 from pathlib import Path
 
-import click
 from attrs import frozen
 
 from daemon.cli import asking, notices
@@ -37,13 +36,9 @@ def _has_terminal() -> bool:
 class Visit:
     folder: Path | None
     session: str | None
-    latest: bool
+    takes_latest: bool
     model: str | None
     wishes: Wishes
-
-    def __attrs_post_init__(self) -> None:
-        if self.latest and self.session is not None:
-            raise click.UsageError("Give one of -s and --continue.")
 
     def carry_out(self, home: Home, screen: Screen) -> int:
         if not _has_terminal():
@@ -63,7 +58,7 @@ class Visit:
 
     def _resume(self, client: Client, opener: Opener, screen: Screen) -> Session | None:
         prefix = self.session
-        if self.latest:
+        if self.takes_latest:
             if not (recent := client.recent_sessions(workspace_of(self.folder), 1)):
                 screen.note("This folder has no session yet, so this is a new one.")
                 return None

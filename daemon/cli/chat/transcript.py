@@ -9,7 +9,7 @@ from daemon.cli.chat import calls
 from daemon.cli.chat.lines import ACCENT, indented, paragraph, styled, wrapped
 from daemon.cli.chat.news import Asked, Ended, Said, Settled
 from daemon.cli.chat.streaming import Stream
-from daemon.cli.sessions.wording import counted
+from daemon.cli.wording import counted
 from daemon.client.entries import Entry, OtherPart
 from daemon.client.events import Compacted, Reset, Retry, ToolProgress
 from daemon.client.narrator import Told, Words

@@ -35,9 +35,7 @@ def _add(name: str, client: Client, screen: Screen) -> None:
 
 
 def _sign_in(provider: str, profile: str, client: Client, screen: Screen) -> None:
-    SignIn((provider,), False, False, profile, None, None, None, False, False).carry_out(
-        client, screen
-    )
+    SignIn((provider,), profile=profile).carry_out(client, screen)
 
 
 def _ways(providers: Providers) -> dict[str, Way]:

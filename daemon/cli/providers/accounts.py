@@ -2,7 +2,7 @@
 
 from shlex import quote
 
-from daemon.cli.profiles import update_command
+from daemon.cli.advice import update_command
 from daemon.cli.screen import Screen
 from daemon.client.api import Client
 from daemon.client.auth import Account, Auth

@@ -1,12 +1,13 @@
 """`creche login`: which provider and flow, and what becomes of the account."""
 
 import shlex
-from itertools import chain, count
+from itertools import chain
 
 import click
 from attrs import asdict, frozen
 
 from daemon.cli import asking
+from daemon.cli.profiles import free_name
 from daemon.cli.providers import form
 from daemon.cli.providers.adding import Addition, base_url
 from daemon.cli.providers.flow import Flow
@@ -20,14 +21,14 @@ from daemon.client.shapes import Providers
 @frozen
 class SignIn:
     words: tuple[str, ...]
-    device: bool
-    paste: bool
-    profile: str | None
-    endpoint: str | None
-    protocol: str | None
-    model: str | None
-    only_list: bool
-    as_json: bool
+    device: bool = False
+    paste: bool = False
+    profile: str | None = None
+    endpoint: str | None = None
+    protocol: str | None = None
+    model: str | None = None
+    only_list: bool = False
+    as_json: bool = False
 
     def __attrs_post_init__(self) -> None:
         if self.device and self.paste:
@@ -94,8 +95,7 @@ class SignIn:
             ) from None
 
     def _command(self, saved: Providers, account: Account, endpoint: str | None) -> str:
-        names = chain([account.provider], (f"{account.provider}-{number}" for number in count(2)))
-        name = self.profile or next(name for name in names if name not in saved.profiles)
+        name = self.profile or free_name(saved, account.provider)
         exists = name in saved.profiles
         options = {
             "--account": account.id,

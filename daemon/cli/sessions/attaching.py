@@ -72,8 +72,7 @@ class Attachment:
                     for told in narrator.tell(event):
                         self._show(told)
                 family_display.show(family, since)
-                for row in family.descendants:
-                    self._desk.attend(row.id, row.status, f"[{family.label(row)}]")
+                self._desk.attend_descendants(family)
                 if family.is_at_rest:
                     status = self._conclude()
                     if not stays:
@@ -132,4 +131,4 @@ class Attachment:
         turn = Turn(last.id)
         for entry in session.history.items:
             turn.hear(self._client.whole(session.id, entry) if entry.kind == "assistant" else entry)
-        return {"completed": turn.answer, "interrupted": turn.text_so_far}.get(last.state, "")
+        return turn.result(last.state)

@@ -9,7 +9,7 @@ from attrs import frozen
 
 from daemon.cli.prompt import mend
 from daemon.cli.screen import Screen
-from daemon.cli.sessions.wording import age, folder_name, unique_chars
+from daemon.cli.wording import age, folder_name, unique_chars
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode
 from daemon.client.errors import Refused

@@ -7,7 +7,7 @@ from attrs import frozen
 
 from daemon.cli import asking
 from daemon.cli.screen import EXIT_FAILED, Screen, spelled_out
-from daemon.cli.sessions.wording import counted
+from daemon.cli.wording import counted
 from daemon.client.api import Client
 from daemon.client.errors import ClientError, Refused, Unavailable
 from daemon.client.family import Family, read_family

@@ -8,7 +8,7 @@ from attrs import frozen
 
 from daemon.cli.prompt import mend
 from daemon.cli.screen import EXIT_FAILED, Screen, inert, spelled_out
-from daemon.cli.sessions.wording import age, folder_name, unique_chars
+from daemon.cli.wording import age, folder_name, unique_chars
 from daemon.client.api import Client
 from daemon.client.decoding import decode
 from daemon.client.paging import PAGE_ITEMS_MAX, listing

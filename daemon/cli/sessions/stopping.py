@@ -4,7 +4,7 @@ import time
 from contextlib import closing
 
 from daemon.cli.screen import EXIT_FAILED, Screen
-from daemon.cli.sessions.wording import counted
+from daemon.cli.wording import counted
 from daemon.client.api import Client
 from daemon.client.errors import Refused
 from daemon.client.family import FamilyWatch

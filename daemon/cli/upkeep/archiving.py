@@ -8,8 +8,8 @@ from datetime import datetime
 from pathlib import Path
 
 from daemon.cli.screen import Screen
-from daemon.cli.sessions.wording import counted
 from daemon.cli.upkeep import snapshot
+from daemon.cli.wording import counted
 from daemon.client.errors import ClientError
 from daemon.home import Home
 from store.files import sync_directory

@@ -7,8 +7,8 @@ from contextlib import closing
 from shlex import quote
 
 from daemon.claim import KEY_BYTES
-from daemon.cli.sessions.wording import counted
 from daemon.cli.upkeep.finding import Finding
+from daemon.cli.wording import counted
 from daemon.home import Home
 from daemon.supervisor import SCHEMAS
 from owners.settings.groups import CREDENTIALS

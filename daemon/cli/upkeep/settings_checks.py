@@ -6,9 +6,9 @@ from shlex import quote
 
 import trio
 
-from daemon.cli.profiles import update_command
-from daemon.cli.sessions.wording import counted
+from daemon.cli.advice import update_command
 from daemon.cli.upkeep.finding import Finding
+from daemon.cli.wording import counted
 from daemon.client.api import Client
 from daemon.client.errors import ClientError, NoDaemon
 from daemon.client.link import Link
