@@ -209,6 +209,26 @@ async def test_the_workspace_is_importable_but_shadows_nothing_of_the_kernels(se
     assert await session.ok("python", code="import mine; mine.VALUE") == "2\n"
 
 
+async def test_a_cell_that_does_not_await_loads_no_event_loop(session):
+    code = "import sys; [name for name in sys.modules if name.startswith('async')]"
+    assert await session.ok("python", code=code) == "[]\n"
+
+
+async def test_the_first_await_is_not_shadowed_by_what_a_cell_put_on_the_path(session, workspace):
+    for name in ("asyncio", "logging", "socket"):
+        (workspace / f"{name}.py").write_text("raise SystemExit('shadowed')")
+    await session.ok("python", code="import sys; sys.path.insert(0, '.')")
+    assert await session.ok("python", code="await shell('true'); sys.path[0]") == "'.'\n"
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="asyncio no longer makes a loop unasked")
+async def test_cells_await_on_the_loop_that_a_library_has_bound_itself_to(session, workspace):
+    library = "import asyncio\nanswer = asyncio.get_event_loop().run_in_executor(None, int, '7')"
+    (workspace / "library.py").write_text(library)
+    await session.ok("python", code="import library")
+    assert await session.ok("python", code="await library.answer") == "7\n"
+
+
 async def test_without_a_venv_nothing_reaches_creches_own_environment(session, monkeypatch):
     if sys.prefix == sys.base_prefix:
         pytest.skip("creche is not in an environment of its own")

@@ -5,6 +5,7 @@ import signal
 import sys
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from subprocess import PIPE
 from typing import TypeVar
@@ -34,15 +35,24 @@ class Launch:
     async def spawn(self) -> trio.Process:
         if self.confinement is None:
             return await _spawn(self.argv, self.environment)
+        await look(_compile_kernel)
         options, arguments = await look(self.confinement.plan, self.environment)
         with options_file(options) as fd:
             argv = [self.confinement.bubblewrap, "--args", str(fd), "--", *self.argv, *arguments]
             return await _spawn(argv, {}, fd)
 
 
-async def look(how: Callable[[Mapping[str, str]], T], environment: Mapping[str, str]) -> T:
+@cache
+def _compile_kernel() -> None:
+    """A confined kernel cannot save its own bytecode, and not every installer has made it."""
+    import compileall
+
+    compileall.compile_dir(creche_kernel.FOLDER, quiet=2, optimize=0)
+
+
+async def look(how: Callable[..., T], *arguments: object) -> T:
     with trio.move_on_after(LOOK_SECONDS_MAX):
-        return await trio.to_thread.run_sync(how, environment, abandon_on_cancel=True)
+        return await trio.to_thread.run_sync(how, *arguments, abandon_on_cancel=True)
     raise TimeoutError("a folder that the sandbox needs does not answer")
 
 

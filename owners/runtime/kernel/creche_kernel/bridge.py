@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import asyncio
 import itertools
 import keyword
 import math
 import os
+import queue
 import re
 import types
 from collections.abc import Awaitable, Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
 
 from .wire import MESSAGE_BYTES_MAX, Message, Wire, encode
+
+if TYPE_CHECKING:
+    from concurrent.futures import Executor
 
 CONCURRENT_REQUESTS_MAX = 32
 ARGUMENT_DEPTH_MAX = 100
@@ -38,9 +41,14 @@ class Bridge:
         self._host = host
         self._offered: dict[str, Function] = {}
         self._request_ids = itertools.count(1)
-        self._answers: dict[int, Future[Message]] = {}
-        # Threads, so that the limit holds, and calls work, on any event loop that a cell starts.
-        self._askers = ThreadPoolExecutor(CONCURRENT_REQUESTS_MAX)
+        self._answers: dict[int, queue.SimpleQueue[Message]] = {}
+
+    @cached_property
+    def _askers(self) -> Executor:
+        """Threads, so that the limit holds, and calls work, on any event loop that cells start."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        return ThreadPoolExecutor(CONCURRENT_REQUESTS_MAX)
 
     def offer(self, tools: dict[str, list[str]], namespace: dict[str, Any]) -> None:
         """Have exactly these tools in `namespace`, but leave the names that a cell has taken."""
@@ -75,9 +83,11 @@ class Bridge:
         return tool
 
     def deliver(self, answer: Message) -> None:
-        self._answers.pop(answer["request"]).set_result(answer)
+        self._answers.pop(answer["request"]).put(answer)
 
     async def _call(self, tool: str, arguments: Message) -> str:
+        import asyncio  # Only now: see `eventloop`.
+
         ids = {"call": self.call_id, "request": next(self._request_ids)}
         request = {"type": "request", **ids, "tool": tool, "arguments": arguments}
         if len(encode(request)) > MESSAGE_BYTES_MAX:
@@ -92,9 +102,9 @@ class Bridge:
         return ToolOutput(answer["output"])
 
     def _ask(self, request: Message) -> Message:
-        answer = self._answers[request["request"]] = Future()
+        answer = self._answers[request["request"]] = queue.SimpleQueue()
         self._host.send(request)
-        return answer.result()
+        return answer.get()
 
 
 def _identifier(name: str) -> str:

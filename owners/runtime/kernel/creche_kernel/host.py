@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import hashlib
 import os
 import sys
-import traceback
 from collections.abc import Callable
 from functools import partial
+from importlib.util import source_hash
 from typing import NoReturn
 
 from . import FOLDER, editing, reading
@@ -22,7 +21,6 @@ from .wire import Message, Wire
 from .workspace import Replaced, Workspace
 
 ERROR_CHARS_MAX = 8000  # An error can quote a whole argument.
-BUILD_DIGITS = 16
 
 
 class Host:
@@ -82,19 +80,21 @@ class Host:
         except (Refusal, OSError, ValueError) as error:
             result = Result("error", str(error)[:ERROR_CHARS_MAX])
         except Exception:
+            import traceback  # Only now: it is large, and this is a bug.
+
             result = Result("error", f"The kernel failed:\n{traceback.format_exc()}")
         del self._calls[call.id]
         self._daemon.send({"type": "result", "call": call.id, **result._asdict()})
 
 
 def _build() -> str:
-    """A digest of this program and of the Python that runs it."""
-    digest = hashlib.sha256(os.fsencode(f"{sys.executable} {sys.version}"))
+    """A digest of this program and of its Python. `hashlib` would load all of OpenSSL for it."""
+    sources = [os.fsencode(f"{sys.executable} {sys.version}")]
     for name in sorted(os.listdir(FOLDER)):
         if name.endswith(".py") and not name.startswith("."):
             with open(os.path.join(FOLDER, name), "rb") as source:
-                digest.update(source.read())
-    return digest.hexdigest()[:BUILD_DIGITS]
+                sources.append(source.read())
+    return source_hash(b"".join(sources)).hex()
 
 
 def serve() -> NoReturn:
@@ -108,6 +108,6 @@ def serve() -> NoReturn:
                 host.handle(message)
             host.close()
     except BaseException:
-        traceback.print_exc()
+        sys.excepthook(*sys.exc_info())
     finally:
         os._exit(0)  # This is a fork: returning would run the rest of the warden.

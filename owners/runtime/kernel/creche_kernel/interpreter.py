@@ -3,9 +3,7 @@
 from __future__ import annotations
 
 import ast
-import asyncio
 import importlib
-import inspect
 import itertools
 import linecache
 import os
@@ -14,17 +12,17 @@ import signal
 import sys
 import traceback
 import types
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any
 
 from . import FOLDER, parcel
 from .bridge import Bridge, ToolError, ToolOutput
 from .calls import Call, in_thread
+from .eventloop import EventLoop
 from .trials import explain
 from .wire import Message, Wire
 
 CELL_PREFIX = "<cell "
+CO_COROUTINE = 0x80  # As in `inspect`, which is slow to import.
 # What Python itself keeps in a module.
 _NOT_VARIABLES = {
     *vars(types.ModuleType("__main__")),
@@ -38,12 +36,11 @@ class Interpreter:
         self._pid = os.getpid()
         self._workspace = os.getcwd()
         self._bridge = Bridge(host)
-        self._cells: queue.SimpleQueue[Message] = queue.SimpleQueue()  # The host waits for each.
+        self._orders: queue.SimpleQueue[Message] = queue.SimpleQueue()  # The host waits for each.
         self._carrying = Call(0, 0)  # The latest order to pack or unpack.
         self._first_path = list(sys.path)
         self._numbers = itertools.count(1)
-        self._loop = asyncio.new_event_loop()
-        self._task: asyncio.Task[bool] | None = None
+        self._loop: EventLoop | None = None
         # As `__main__`, so that what cells define can be pickled.
         module = sys.modules["__main__"] = types.ModuleType("__main__")
         self._namespace = vars(module)
@@ -51,22 +48,18 @@ class Interpreter:
 
     def serve(self) -> None:
         in_thread(self._listen)
-        receiver = ThreadPoolExecutor(1)
         ok = True
         while os.getpid() == self._pid:  # A cell that forks comes back here twice.
             self._restore()
             self._host.send({"type": "settled", "ok": ok})
-            while (order := self._next_order(receiver))["type"] != "cell":
+            while (order := self._next_order())["type"] != "cell":
                 self._host.send({"type": "carried", "call": order["call"], **self._carry(order)})
                 self._restore()
             ok = self._run(order)
         os._exit(0)
 
-    def _next_order(self, receiver: ThreadPoolExecutor) -> Message:
-        # Tasks that a cell started go on while we wait.
-        arrival = self._loop.run_in_executor(receiver, self._cells.get)
-        self._run_loop_until(arrival)
-        return arrival.result()
+    def _next_order(self) -> Message:
+        return self._loop.run_during(self._orders.get) if self._loop else self._orders.get()
 
     def _listen(self) -> None:
         signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
@@ -77,10 +70,10 @@ class Interpreter:
                 elif message["type"] == "abandon":
                     self._carrying.stopped = True
                 elif message["type"] == "cell":
-                    self._cells.put(message)
+                    self._orders.put(message)
                 else:
                     self._carrying = Call(message["call"], message["timeout_ms"])
-                    self._cells.put(message)
+                    self._orders.put(message)
         finally:
             os._exit(1)
 
@@ -90,17 +83,17 @@ class Interpreter:
             with suppress(Exception):
                 stream.flush()
         signal.signal(signal.SIGINT, self._interrupt)
-        if self._loop.is_closed():
-            self._loop = asyncio.new_event_loop()
-        asyncio.set_event_loop(self._loop)
+        if self._loop:
+            self._loop.restore()
 
     def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
         """Raise in a cell's code, never in ours. A cell that is only waiting is cancelled."""
         names = (each.f_code.co_filename for each, _ in traceback.walk_stack(frame))
-        if any(name.startswith(CELL_PREFIX) for name in names) or asyncio.current_task(self._loop):
+        in_a_cell = any(name.startswith(CELL_PREFIX) for name in names)
+        if in_a_cell or (self._loop and self._loop.is_in_a_task()):
             raise KeyboardInterrupt
-        if self._task:
-            self._loop.call_soon_threadsafe(self._task.cancel)
+        if self._loop:
+            self._loop.cancel_cell()
 
     def _carry(self, order: Message) -> Message:
         call = self._carrying
@@ -135,16 +128,15 @@ class Interpreter:
             self._leave_deleted_folder()
             importlib.invalidate_caches()  # The model imports what it has just written.
             parts = _compile(cell["code"], f"{CELL_PREFIX}{next(self._numbers)}>")
-            if any(map(_awaits, parts)):
-                self._task = self._loop.create_task(self._run_async(parts))
-                self._run_loop_until(self._task)
-                return self._task.result()
+            awaits = any(map(_awaits, parts))
+            if awaits or "asyncio" in cell["code"] or "asyncio" in sys.modules:
+                self._loop = self._loop or EventLoop(self._first_path)
+                if awaits:
+                    return self._loop.run_cell(self._run_async(parts))
             for part in parts:  # Outside the loop, so that `asyncio.run` works.
                 exec(part, self._namespace)
         except BaseException as error:
             return _report(error)
-        finally:
-            self._task = None
         return True
 
     def _leave_deleted_folder(self) -> None:
@@ -163,12 +155,6 @@ class Interpreter:
             return _report(error)
         return True
 
-    def _run_loop_until(self, future: asyncio.Future[Any]) -> None:
-        future.add_done_callback(lambda _: future.get_loop().stop())
-        while not future.done():
-            with suppress(KeyboardInterrupt, SystemExit):  # They end one task, not the loop.
-                self._loop.run_forever()
-
 
 def _compile(source: str, name: str) -> list[types.CodeType]:
     """A cell's statements and, apart, a last expression, which shows its value as at a prompt."""
@@ -183,7 +169,7 @@ def _compile(source: str, name: str) -> list[types.CodeType]:
 
 
 def _awaits(code: types.CodeType) -> bool:
-    return bool(code.co_flags & inspect.CO_COROUTINE)
+    return bool(code.co_flags & CO_COROUTINE)
 
 
 def _display(value: object) -> None:

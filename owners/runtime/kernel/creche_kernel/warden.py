@@ -26,10 +26,10 @@ def main() -> None:
 
 
 def _start_host() -> int:
+    from .host import serve  # Before the fork, so that both share it; here, to spare a keeper.
+
     host_pid = os.fork()
     if host_pid == 0:
-        from .host import serve
-
         serve()
     return host_pid
 
