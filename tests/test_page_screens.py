@@ -193,6 +193,22 @@ async def test_an_mcp_server_is_saved_only_if_it_starts(browser, api, tmp_path):
     assert saved["secret_presence"]["environment"] == ["KEY"]
 
 
+async def test_editing_an_mcp_server_keeps_each_argument_as_it_was(browser, api):
+    arguments = ["plain", " padded ", "", "two\nlines", "\r", '"quoted"', '"$0" --stdio', "C:\\new"]
+    server = {"transport": "stdio", "command": "sh", "arguments": arguments, "enabled": False}
+    await api.patch_settings("mcp", {"definitions": {"files": server}})
+    page = await browser.open(api)
+    await follow(page, "Settings")
+    await follow(page, "MCP servers")
+    await press(page, "Edit files")
+    await page.get_by_label("Connect first").uncheck()
+    shown = await page.get_by_label("Arguments").input_value()
+    await submit(page, Arguments=f'{shown}\n\n  stray spaces \n" meant "\n')
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    saved = (await api.get("/settings", group="mcp"))["definitions"]["files"]
+    assert saved["arguments"] == [*arguments, "stray spaces", " meant "]
+
+
 async def test_a_notice_is_shown_until_it_is_dismissed_and_a_theme_is_kept(
     browser, daemon, monkeypatch, elsewhere
 ):

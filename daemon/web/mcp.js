@@ -12,6 +12,20 @@ const TRANSPORTS = [
   ["http", "A URL"],
 ];
 
+/** An argument as a line: itself, or a JSON string if it would not be read back the same. */
+function lineOf(argument) {
+  const isPlain = /^\S(.*\S)?$/.test(argument) && argumentOf(argument) === argument;
+  return isPlain ? argument : JSON.stringify(argument);
+}
+
+function argumentOf(line) {
+  try {
+    return line.startsWith('"') ? JSON.parse(line) : line;
+  } catch {
+    return line; // such as a shell's `"$0" --stdio`
+  }
+}
+
 function secretsField(label, saved = []) {
   const kept = saved.length ? ` Saved: ${saved.join(", ")}. NAME= alone removes one.` : "";
   return textarea("secrets", label, {
@@ -22,15 +36,15 @@ function secretsField(label, saved = []) {
 }
 
 function fieldsFor(name, server = {}) {
-  const choices = TRANSPORTS.filter(([id]) => !name || id === server.transport);
+  const choices = TRANSPORTS.filter(([id]) => id === (server.transport ?? id));
   const transport = select("transport", "Kind", choices);
   const saved = server.secret_presence ?? {};
   const program = [
     input("command", "Program", { value: server.command, required: true, placeholder: "npx" }),
     textarea("arguments", "Arguments", {
-      value: server.arguments?.join("\n"),
+      value: server.arguments?.map(lineOf).join("\n"),
       spellcheck: "false",
-      hint: "One to a line. No shell reads them.",
+      hint: "One to a line. No shell reads them. A line that is a JSON string is unquoted.",
     }),
     secretsField("Environment variables", saved.environment),
   ];
@@ -66,7 +80,7 @@ function patchOf({ transport, command, arguments: words, url, token, secrets: li
   // A name has one source, so a secret takes the place of a public value.
   const [secret, shadowed] = [pairs, pairs.map(([name]) => [name, null])].map(Object.fromEntries);
   if (transport === "stdio") {
-    const program = { command: command.trim(), arguments: linesOf(words) };
+    const program = { command: command.trim(), arguments: linesOf(words).map(argumentOf) };
     return { transport, ...program, environment: shadowed, secrets: { environment: secret } };
   }
   return {
