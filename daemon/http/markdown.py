@@ -17,7 +17,8 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import Lexer, default, include
 from pygments.lexers import get_lexer_by_name
 
-REPLY_BYTES_MAX = 1000 * 1000
+from owners.pages import ITEMS_BYTES_MAX
+
 # A short text can stand for millions of table cells, or for gigabytes of one repeated address.
 BLOCK_TOKENS_MAX = 50_000
 REQUEST_CPU_SECONDS_MAX = 1.0
@@ -40,7 +41,7 @@ class _Allowance:
     """What one request may still use."""
 
     deadline: float
-    address_chars: int = REPLY_BYTES_MAX
+    address_chars: int = ITEMS_BYTES_MAX
 
     def check(self) -> None:
         if self.address_chars < 0 or time.thread_time() > self.deadline:
@@ -132,7 +133,7 @@ for _name, _rule in _RULES.items():
 def render_all(texts: Sequence[str]) -> list[str | None]:
     """None for the first that costs too much or would not fit the reply, and for all after it."""
     rendered: list[str | None] = []
-    room, allowance = REPLY_BYTES_MAX, _Allowance(time.thread_time() + REQUEST_CPU_SECONDS_MAX)
+    room, allowance = ITEMS_BYTES_MAX, _Allowance(time.thread_time() + REQUEST_CPU_SECONDS_MAX)
     with suppress(_TooCostly):
         for text in texts:
             html = _parser.render(text, {"allowance": allowance})

@@ -11,7 +11,7 @@ const PAGES_MAX = 50;
 /** Tells "up", "down" or "signed-out" after each request. */
 export const link = new Topic();
 
-export class Refused extends Error {
+class Refused extends Error {
   constructor(status, problem) {
     const fields = (problem.fields ?? []).map((field) => `${field.pointer}: ${field.detail}`);
     const detail = problem.detail ?? `The daemon answered ${status}.`;
@@ -96,6 +96,8 @@ export async function getAll(target, query, wanted = PAGES_MAX * PAGE_ITEMS_MAX)
   return items;
 }
 
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt());
+
 /** Each field of an entry or of long output: a string, or the bytes of an image. */
 export async function getContent(url) {
   const pieces = {};
@@ -103,8 +105,7 @@ export async function getContent(url) {
   do {
     const page = await get(url, { next });
     for (const { field, encoding, text } of page.parts) {
-      const piece = encoding === "utf8" ? text : Uint8Array.from(atob(text), (c) => c.charCodeAt());
-      (pieces[field] ??= []).push(piece);
+      (pieces[field] ??= []).push(encoding === "utf8" ? text : fromBase64(text));
     }
     next = page.next;
   } while (next);

@@ -1,7 +1,7 @@
 // Calls that wait for the user's word. Each is shown whole, with nothing in it hidden.
 
 import { call, get, path, persist } from "./api.js";
-import { badge, button, empty } from "./controls.js";
+import { badge, button, empty, pressOnEnter } from "./controls.js";
 import { replacement } from "./diff.js";
 import { directory, reread } from "./directory.js";
 import { h, list, show } from "./dom.js";
@@ -32,10 +32,7 @@ function answers({ id }) {
   const deny = button("Deny", () =>
     answer({ decision: "deny", note: note.value.trim() || undefined }),
   );
-  note.addEventListener(
-    "keydown",
-    (event) => event.key === "Enter" && !event.isComposing && deny.click(),
-  );
+  pressOnEnter(note, deny);
   const approve = button("Approve", () => answer({ decision: "approve" }), ".primary");
   // The next call may take this one's place. Neither a second Enter nor a double click answers it.
   const node = h("footer", { "data-no-heir": true }, note, h("div.chips", deny, approve));

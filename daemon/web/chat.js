@@ -3,8 +3,8 @@
 import { call, persist } from "./api.js";
 import { drawApprovals } from "./approvals.js";
 import { composer } from "./composer.js";
-import { attempt, button, callout, empty, iconButton } from "./controls.js";
-import { directory } from "./directory.js";
+import { attempt, button, callout, empty, iconButton, working } from "./controls.js";
+import { descendants, directory } from "./directory.js";
 import { h, show } from "./dom.js";
 import { gauges } from "./gauges.js";
 import { outboxChanged, post, takeBack } from "./outbox.js";
@@ -47,7 +47,7 @@ function standing(conversation) {
 }
 
 function standingView({ activity, isEmpty, tone, text, canContinue, isProviders }, send) {
-  if (activity) return h("p.activity", h("span.spinner"), activity);
+  if (activity) return working(activity);
   if (isEmpty) {
     return empty("Nothing said yet", "The agent goes on working if you close this page.");
   }
@@ -102,11 +102,9 @@ export function chatPane(conversation, signal) {
   }
 
   function drawAsked() {
-    const isBelow = (memberId) =>
-      memberId === id ||
-      (memberId && isBelow(directory.family.find((m) => m.id === memberId)?.parent_id));
+    const askers = [id, ...descendants(id).map((member) => member.id)];
     const hadFocus = approvals.contains(document.activeElement);
-    const ours = directory.approvals.filter((each) => isBelow(each.session_id));
+    const ours = directory.approvals.filter((each) => askers.includes(each.session_id));
     drawApprovals(approvals, ours, id);
     if (hadFocus && !approvals.contains(document.activeElement)) box.invite();
   }

@@ -42,6 +42,12 @@ export function iconButton(name, label, action, style = ".quiet") {
   return node;
 }
 
+export function pressOnEnter(field, target) {
+  field.addEventListener("keydown", (event) => {
+    if (event.key === "Enter" && !event.isComposing) target.click();
+  });
+}
+
 /** `text` is a function, which may be async. */
 export function copyButton(label, text) {
   return iconButton("copy", label, async () => {
@@ -52,6 +58,8 @@ export function copyButton(label, text) {
 }
 
 export const badge = (text, tone) => h("span.badge", { "data-tone": tone }, text);
+
+export const working = (text) => h("p.activity", h("span.spinner"), text);
 
 export const callout = (tone, text, ...actions) =>
   h("div.callout", { "data-tone": tone }, h("p", text), h("div.chips", actions));

@@ -1,12 +1,15 @@
 // One session as the daemon has told of it: stored entries, and what is still provisional.
 
 import { get, path, persist } from "./api.js";
-import { answersIn, callId } from "./entries.js";
+import { callId, textOf } from "./entries.js";
 import { prepare } from "./markdown.js";
 import { coalesced, Topic } from "./pacing.js";
 import { watch } from "./watch.js";
 
 const OLDER_ENTRIES = 100;
+
+const prepareAnswers = ({ items }) =>
+  prepare(items.filter((entry) => entry.kind === "assistant").map(textOf));
 
 export class Conversation {
   changed = new Topic();
@@ -38,10 +41,16 @@ export class Conversation {
     return this.status.phase !== "idle";
   }
 
+  /** A page of stored entries, ready to be drawn. */
+  async readHistory(query) {
+    const page = await get(`${this.path}/history`, query);
+    await prepareAnswers(page);
+    return page;
+  }
+
   async loadOlder() {
     const next = this.older;
-    const page = await get(`${this.path}/history`, { limit: OLDER_ENTRIES, next });
-    await prepare(answersIn(page.items));
+    const page = await this.readHistory({ limit: OLDER_ENTRIES, next });
     if (next !== this.older) return; // a reset came meanwhile
     this.entries = [...page.items, ...this.entries];
     this.older = page.older;
@@ -61,7 +70,7 @@ export class Conversation {
 
   async #take({ snapshot, events }) {
     if (snapshot) {
-      await prepare(answersIn(snapshot.history.items));
+      await prepareAnswers(snapshot.history);
       this.#reset(snapshot);
     }
     for (const { type, data } of events) this.#apply(type, data);
@@ -117,7 +126,7 @@ export class Conversation {
         break;
       case "turn_completed": {
         const outcome = this.#failure?.runId === data.run_id ? this.#failure : null;
-        this.lastTurn = { id: data.run_id, state: data.state, outcome };
+        this.lastTurn = { state: data.state, outcome };
         this.live.clear();
       } // falls through
       case "usage":

@@ -1,6 +1,6 @@
 // Modal dialogs. The browser traps the focus in one, closes it on Escape, and gives the focus back.
 
-import { button } from "./controls.js";
+import { button, iconButton } from "./controls.js";
 import { h } from "./dom.js";
 
 export function openDialog(title, ...content) {
@@ -48,6 +48,9 @@ export function ask({ title, text, fields, verb = "Save", isDangerous, action })
 
 export const confirmDeletion = (title, text, action) =>
   ask({ title, text, verb: "Delete", isDangerous: true, action });
+
+export const deleteButton = (name, text, action, title = `Delete ${name}?`) =>
+  iconButton("trash", `Delete ${name}`, () => confirmDeletion(title, text, action));
 
 export function inform(title, ...content) {
   const close = button("Close", () => dialog.close());

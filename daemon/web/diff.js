@@ -15,12 +15,8 @@ export function diff(text) {
   const lines = [];
   let [before, after] = [0, 0];
   // The names of the files come before the first hunk.
-  for (const source of sources.slice(
-    Math.max(
-      sources.findIndex((each) => HUNK.test(each)),
-      0,
-    ),
-  )) {
+  const firstHunk = sources.findIndex((each) => HUNK.test(each));
+  for (const source of sources.slice(Math.max(firstHunk, 0))) {
     const [hunk, kind] = [HUNK.exec(source), KINDS[source[0]]];
     if (kind) {
       lines.push(line(kind, kind === "removed" ? before : after, source.slice(1)));

@@ -21,6 +21,16 @@ export const directory = {
   error: null,
 };
 
+/** In the open family: depth first, and the oldest child first. */
+export function descendants(parentId) {
+  return directory.family
+    .filter((member) => member.parent_id === parentId)
+    .toSorted(
+      (a, b) => Date.parse(a.created_at) - Date.parse(b.created_at) || (a.id < b.id ? -1 : 1),
+    )
+    .flatMap((child) => [child, ...descendants(child.id)]);
+}
+
 const wanted = { rows: ROWS_STEP, search: "", archived: false, familyId: null };
 /** The latest activity by session. It may be newer than a read that arrives after it. */
 const overlays = new Map();

@@ -12,8 +12,6 @@ export const imagesOf = (entry) => parts(entry, "image").map((part) => part.imag
 
 export const changesOf = (entry) => parts(entry, "trace").flatMap((part) => part.trace.changes);
 
-export const answersIn = (entries) => entries.filter((e) => e.kind === "assistant").map(textOf);
-
 export const callId = (entry) => entry.tool.progress_call_id ?? entry.tool.tool_call_id;
 
 function argumentsPart(text) {

@@ -1,24 +1,17 @@
 // The part of a transcript around one position, to which a search leads.
 
-import { get } from "./api.js";
 import { button, callout } from "./controls.js";
 import { h } from "./dom.js";
-import { answersIn } from "./entries.js";
-import { prepare } from "./markdown.js";
 import { loaded } from "./panel.js";
 import { sessionLink } from "./router.js";
 import { drawEntries } from "./transcript.js";
 
 const PAGE_ENTRIES = 30;
 
-export function excerptPane({ id, path }, signal, at) {
+export function excerptPane(conversation, signal, at) {
+  const { id } = conversation;
   const position = Number(at) || 1;
-
-  async function read(query) {
-    const page = await get(`${path}/history`, { ...query, limit: PAGE_ENTRIES });
-    await prepare(answersIn(page.items));
-    return page;
-  }
+  const read = (query) => conversation.readHistory({ ...query, limit: PAGE_ENTRIES });
 
   function draw([before, after]) {
     let entries = [...before.items, ...after.items];

@@ -1,21 +1,11 @@
 // A session's family as a tree, with what each member is doing now.
 
 import { badge } from "./controls.js";
-import { directory } from "./directory.js";
+import { descendants, directory } from "./directory.js";
 import { h, list } from "./dom.js";
 import { dotted, nameOf, stateOf } from "./format.js";
 import { heading, panel, row } from "./panel.js";
 import { sessionLink } from "./router.js";
-
-/** Depth first, and the oldest child first. */
-export function descendants(family, parentId) {
-  return family
-    .filter((member) => member.parent_id === parentId)
-    .toSorted(
-      (a, b) => Date.parse(a.created_at) - Date.parse(b.created_at) || (a.id < b.id ? -1 : 1),
-    )
-    .flatMap((child) => [child, ...descendants(family, child.id)]);
-}
 
 function summarize(member) {
   const line = member.activity.lines.findLast((each) => each.text.trim());
@@ -46,7 +36,7 @@ export function familyPane(conversation, signal) {
   );
   const update = () => {
     const isOurs = directory.family.some((member) => member.id === conversation.id);
-    const members = isOurs ? descendants(directory.family, null).map(summarize) : [];
+    const members = isOurs ? descendants(null).map(summarize) : [];
     list(tree, members, { key: (member) => member.id, draw });
     alone.hidden = members.length !== 1;
   };

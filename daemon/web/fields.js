@@ -4,11 +4,11 @@ import { h } from "./dom.js";
 
 let serial = 0;
 
-function labelled(label, control, hint, ...more) {
+function labelled(label, control, hint) {
   control.id = `field-${++serial}`;
   if (hint) control.setAttribute("aria-describedby", `${control.id}-hint`);
   const help = hint && h("small", { id: `${control.id}-hint` }, hint);
-  const node = h("div.field", h("label", { for: control.id }, label), control, help, more);
+  const node = h("div.field", h("label", { for: control.id }, label), control, help);
   return Object.assign(node, { control });
 }
 

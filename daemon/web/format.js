@@ -52,11 +52,11 @@ export const unmasked = (text) =>
     .replace(MASKED, (c) => `\\u{${c.codePointAt(0).toString(16)}}`)
     .replace(PADDING, (run) => `\n⟨${plural(run.split("\n").length - 2, "blank line")}⟩\n`);
 
+export const NEEDS_APPROVAL = { label: "Needs approval", tone: "warn" };
+
 /** A session's state: a `label`, and the `tone` of its dot. */
 export function stateOf({ status, closed }) {
-  if (status.blocking_reason?.code === "approval_pending") {
-    return { label: "Needs approval", tone: "warn" };
-  }
+  if (status.blocking_reason?.code === "approval_pending") return NEEDS_APPROVAL;
   if (status.blocking_reason) return { label: "Waiting", tone: "warn" };
   if (status.phase !== "idle") return { label: "Working", tone: "busy" };
   return { label: closed ? "Closed" : "Idle", tone: "idle" };

@@ -1,8 +1,6 @@
 // Line icons on a grid of 16.
 
 const PATHS = {
-  alert: "M8 2 1.5 13.5h13zM8 6.5v3M8 11.5v.1",
-  check: "M3 8.5 6.5 12 13 4.5",
   close: "M4 4l8 8M12 4l-8 8",
   copy: "M5.5 5.5h8v8h-8zM10.5 3.5v-1h-8v8h1",
   down: "M8 3v10M3.5 8.5 8 13l4.5-4.5",

@@ -1,6 +1,6 @@
 // Images, stored and about to be sent. An <img> cannot send the credential, so each is a blob.
 
-import { getContent, persist } from "./api.js";
+import { fromBase64, getContent, persist } from "./api.js";
 import { inform } from "./dialog.js";
 import { h } from "./dom.js";
 
@@ -28,8 +28,7 @@ export async function readImage(file) {
 }
 
 export function uploadPreview({ mime_type: type, data }) {
-  const bytes = Uint8Array.from(atob(data), (character) => character.charCodeAt());
-  return display(h("img", { alt: "Attached image" }), new Blob([bytes], { type }));
+  return display(h("img", { alt: "Attached image" }), new Blob([fromBase64(data)], { type }));
 }
 
 /** The images of one entry, fetched when they come into view. */

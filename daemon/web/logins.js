@@ -1,8 +1,8 @@
 // Logging in to a provider, and the accounts that logins have left.
 
 import { call, exchange, get, newId, path, persist } from "./api.js";
-import { button, iconButton, toast } from "./controls.js";
-import { ask, confirmDeletion, openDialog } from "./dialog.js";
+import { button, pressOnEnter, toast, working } from "./controls.js";
+import { ask, deleteButton, openDialog } from "./dialog.js";
 import { fold, h, show } from "./dom.js";
 import { checkbox, input, select } from "./fields.js";
 import { dotted } from "./format.js";
@@ -96,7 +96,7 @@ function pasteField(target) {
       problem.textContent = error.message;
     }
   });
-  field.control.addEventListener("keydown", (event) => event.key === "Enter" && submit.click());
+  pressOnEnter(field.control, submit);
   return { nodes: [field, problem], submit };
 }
 
@@ -106,7 +106,7 @@ function step({ url, instructions, progress }) {
     "div.stack",
     instructions && h("p", instructions),
     /^https?:\/\//.test(url) && h("a.button.primary", onward, "Open the login page"),
-    h("p.activity", h("span.spinner"), progress),
+    working(progress),
   );
 }
 
@@ -160,9 +160,7 @@ export function loginsPane(signal) {
       label,
       dotted(detail, users.length && `used by ${users.join(", ")}`),
       button("Use in a provider", () => useAccount(account).finally(content.reload), ".quiet"),
-      iconButton("trash", `Delete ${label}`, () =>
-        confirmDeletion(`Delete ${label}?`, warning, remove),
-      ),
+      deleteButton(label, warning, remove),
     );
   }
 

@@ -1,7 +1,7 @@
 // The MCP servers that sessions get tools from.
 
 import { badge, button, empty, iconButton, toast } from "./controls.js";
-import { ask, confirmDeletion } from "./dialog.js";
+import { ask, deleteButton } from "./dialog.js";
 import { h } from "./dom.js";
 import { checkbox, input, linesOf, onlyIf, select, sideBySide, textarea } from "./fields.js";
 import { heading, loaded, panel, row, rows } from "./panel.js";
@@ -128,9 +128,7 @@ export function mcpPane(signal) {
         ".quiet",
       ),
       iconButton("edit", `Edit ${name}`, () => edit(name)),
-      iconButton("trash", `Delete ${name}`, () =>
-        confirmDeletion(`Delete ${name}?`, "Its secrets go too.", remove),
-      ),
+      deleteButton(name, "Its secrets go too.", remove),
     );
   }
 

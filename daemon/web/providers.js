@@ -2,7 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, button, empty, iconButton } from "./controls.js";
-import { ask, confirmDeletion } from "./dialog.js";
+import { ask, deleteButton } from "./dialog.js";
 import { h } from "./dom.js";
 import { checkbox, input, onlyIf, select, sideBySide, suggesting } from "./fields.js";
 import { dotted } from "./format.js";
@@ -122,9 +122,7 @@ export function providersPane(signal) {
       dotted(profile.model, profile.endpoint, access),
       !isDefault && button("Make default", () => change({ default_profile: name }), ".quiet"),
       iconButton("edit", `Edit ${name}`, () => edit(name, profile, false)),
-      iconButton("trash", `Delete ${name}`, () =>
-        confirmDeletion(`Delete ${name}?`, warning, remove),
-      ),
+      deleteButton(name, warning, remove),
     );
   }
 

@@ -2,7 +2,7 @@
 
 import { call, getAll, path } from "./api.js";
 import { button, empty, iconButton } from "./controls.js";
-import { ask, confirmDeletion } from "./dialog.js";
+import { ask, deleteButton } from "./dialog.js";
 import { h } from "./dom.js";
 import { input, onlyIf, select, sideBySide, textarea } from "./fields.js";
 import { dotted, moment, plural } from "./format.js";
@@ -90,9 +90,7 @@ export function schedulesPane(conversation, signal) {
       h("span.plain", prompt),
       dotted(rhythm(job.value), `next ${moment(next)}`),
       iconButton("edit", `Edit ${prompt}`, () => edit(job)),
-      iconButton("trash", `Delete ${prompt}`, () =>
-        confirmDeletion("Delete this schedule?", prompt, () => change("DELETE", job)),
-      ),
+      deleteButton(prompt, prompt, () => change("DELETE", job), "Delete this schedule?"),
     );
   }
 

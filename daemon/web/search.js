@@ -3,7 +3,7 @@
 import { get } from "./api.js";
 import { button, empty } from "./controls.js";
 import { h } from "./dom.js";
-import { ago, dotted, folderName } from "./format.js";
+import { ago, dotted, folderName, nameOf } from "./format.js";
 import { screen } from "./frame.js";
 import { heading, loaded, panel, row, rows } from "./panel.js";
 import { sessionLink } from "./router.js";
@@ -26,7 +26,7 @@ function hit(found, query) {
   const link = h(
     "a",
     { href: sessionLink(found.session_id, "at", found.position) },
-    found.session_name || "New session",
+    nameOf({ name: found.session_name }),
   );
   const where = dotted(
     KINDS[found.kind] ?? found.kind,

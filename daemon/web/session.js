@@ -6,7 +6,6 @@ import { draftText } from "./composer.js";
 import { copyButton, empty } from "./controls.js";
 import { Conversation } from "./conversation.js";
 import { fill, h, show } from "./dom.js";
-import { familyPane } from "./family.js";
 import { folderName, nameOf } from "./format.js";
 import { bar, setTitle, tabs } from "./frame.js";
 import { icon } from "./icons.js";
@@ -19,7 +18,7 @@ import { sessionMenu } from "./session-menu.js";
 /** By the name in the address: a label, and what draws it. */
 const PANES = new Map([
   ["", ["Chat", chatPane]],
-  ["agents", ["Agents", familyPane]],
+  ["agents", ["Agents", later("./family.js", "familyPane")]],
   ["context", ["Context", later("./context.js", "contextPane")]],
   ["work", ["Work", later("./work.js", "workPane")]],
   ["schedules", ["Schedules", later("./schedules.js", "schedulesPane")]],

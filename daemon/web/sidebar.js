@@ -2,10 +2,9 @@
 
 import { path } from "./api.js";
 import { badge, button, iconButton } from "./controls.js";
-import { directory, follow, showMore } from "./directory.js";
+import { descendants, directory, follow, showMore } from "./directory.js";
 import { h, list, show } from "./dom.js";
-import { descendants } from "./family.js";
-import { ago, dotted, folderName, nameOf, stateOf } from "./format.js";
+import { ago, dotted, folderName, nameOf, NEEDS_APPROVAL, stateOf } from "./format.js";
 import { drawerWanted } from "./frame.js";
 import { icon } from "./icons.js";
 import { currentRoute, go, sessionLink } from "./router.js";
@@ -23,7 +22,7 @@ function summarize(row, currentId) {
     isPinned: row.preferences.pinned,
     isCurrent: row.id === currentId,
     detail: row.depth ? null : dotted(folderName(row.workspace), when),
-    state: isAsking ? { label: "Needs approval", tone: "warn" } : stateOf(row),
+    state: isAsking ? NEEDS_APPROVAL : stateOf(row),
   };
 }
 
@@ -46,7 +45,7 @@ function visibleRows(isFiltered) {
   const open = directory.family.find((member) => !member.parent_id);
   if (open && !isFiltered && !roots.some((root) => root.id === open.id)) roots.push(open);
   return roots
-    .flatMap((root) => [root, ...descendants(directory.family, root.id)])
+    .flatMap((root) => [root, ...descendants(root.id)])
     .map((row) => summarize(row, screen === "sessions" && id));
 }
 

@@ -3,7 +3,7 @@
 // A browser opens six connections to the daemon for all of its tabs together, and a stream holds
 // one. So only a visible tab streams, and only while it has a seat. The other visible ones poll.
 
-import { get, getContent, mayPass, path, Refused } from "./api.js";
+import { get, getContent, mayPass, path } from "./api.js";
 import { backOff, sleep } from "./pacing.js";
 import { batches } from "./stream.js";
 
@@ -80,7 +80,7 @@ export async function watch(sessionId, deliver, signal) {
       if (document.hidden && cursor) await nextVisibilityChange(signal);
       else if (document.hidden || !(await seated(streamWhileVisible))) await poll();
     } catch (error) {
-      const isExpired = error instanceof Refused && error.code === "active_output_expired";
+      const isExpired = error.code === "active_output_expired";
       const isBroken = error.status === 500 && failures >= FAULTS_MAX;
       if (error instanceof OutOfStep || isExpired) cursor = null;
       else if (!mayPass(error) || isBroken) throw error;

@@ -2,7 +2,7 @@
 
 import { call, get, getAll, path } from "./api.js";
 import { badge, button, copyButton, empty, iconButton } from "./controls.js";
-import { ask, confirmDeletion, inform } from "./dialog.js";
+import { ask, deleteButton, inform } from "./dialog.js";
 import { fold, h } from "./dom.js";
 import { checkbox, input, sideBySide } from "./fields.js";
 import { dotted, moment } from "./format.js";
@@ -136,9 +136,7 @@ export function webhooksPane(conversation, signal) {
       button("New secret", () => rotate(hook), ".quiet"),
       copyButton(`Copy the URL of ${name}`, () => url),
       iconButton("edit", `Edit ${name}`, () => edit(hook)),
-      iconButton("trash", `Delete ${name}`, () =>
-        confirmDeletion(`Delete ${name}?`, "Its URL stops working.", remove),
-      ),
+      deleteButton(name, "Its URL stops working.", remove),
     );
   }
 

@@ -2,7 +2,7 @@
 
 import { call, getAll, path } from "./api.js";
 import { attempt, button, empty, iconButton } from "./controls.js";
-import { ask, confirmDeletion } from "./dialog.js";
+import { ask, deleteButton } from "./dialog.js";
 import { h } from "./dom.js";
 import { checkbox, input, textarea } from "./fields.js";
 import { folderName } from "./format.js";
@@ -62,9 +62,7 @@ export function workPane(conversation, signal) {
       ],
       h("select", { "aria-label": `Status of ${title}`, onchange }, options),
       iconButton("edit", `Edit ${title}`, () => edit(item)),
-      iconButton("trash", `Delete ${title}`, () =>
-        confirmDeletion("Delete this item?", title, () => change("DELETE", item)),
-      ),
+      deleteButton(title, title, () => change("DELETE", item), "Delete this item?"),
     );
     node.dataset.depth = depth;
     node.classList.toggle("finished", status === "done" || status === "cancelled");
