@@ -113,7 +113,7 @@ async def test_hostile_text_stays_text_wherever_it_is_shown(browser, api, model,
     await expect(page.locator("#hostile, main img")).to_have_count(0)
     await request.finish("tool_calls")
     await (await model.asked()).refuse(401, HOSTILE)
-    await expect(page.locator(".standing")).to_contain_text(HOSTILE)
+    await expect(page.locator(".footnote")).to_contain_text(HOSTILE)
     await page.locator(".tool summary").click()
     await page.locator(".thought summary").click()
     for place in ("h1", ".session", ".bubble", ".thought", ".prose", ".arguments dt"):

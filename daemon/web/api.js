@@ -1,7 +1,7 @@
 // Requests to the daemon, and what can go wrong with them.
 
-import { recall } from "./memory.js";
 import { backOff, Topic } from "./pacing.js";
+import { recall } from "./storage.js";
 
 const WAIT_MS = 30_000;
 export const LONG_WAIT_MS = 15 * 60_000;
@@ -9,7 +9,7 @@ const PAGE_ITEMS_MAX = 200;
 const PAGES_MAX = 50;
 
 /** Tells "up", "down" or "signed-out" after each request. */
-export const link = new Topic();
+export const reachability = new Topic();
 
 class Refused extends Error {
   constructor(status, problem) {
@@ -60,11 +60,11 @@ export async function open(method, target, { query, body, etag, headers, signal 
       },
     });
   } catch {
-    if (signal.reason?.name !== "AbortError") link.tell("down");
+    if (signal.reason?.name !== "AbortError") reachability.tell("down");
     throw new Unreachable();
   }
   const isShutOut = response.status === 401 && credential === recall("credential");
-  link.tell(isShutOut ? "signed-out" : "up");
+  reachability.tell(isShutOut ? "signed-out" : "up");
   if (response.ok) return response;
   throw new Refused(response.status, await response.json().catch(() => ({})));
 }

@@ -7,10 +7,11 @@ import { attempt, button, callout, empty, iconButton, working } from "./controls
 import { descendants, directory } from "./directory.js";
 import { h, show } from "./dom.js";
 import { gauges } from "./gauges.js";
+import { drawDraftedCalls, drawLive } from "./live.js";
 import { outboxChanged, post, takeBack } from "./outbox.js";
+import { drawWaiting, waitingInputs } from "./queue.js";
 import { scroller } from "./scroller.js";
 import { drawEntries } from "./transcript.js";
-import { drawDraftedCalls, drawLive, drawWaiting, waitingInputs } from "./unfinished.js";
 
 const INTERRUPT_TRIES_MAX = 3;
 const PHASES = { running: "Running a tool…", interrupting: "Stopping…", compacting: "Compacting…" };
@@ -23,7 +24,7 @@ const ENDINGS = {
 const group = () => h("div.entries");
 
 /** What to say under the last entry, if anything. */
-function standing(conversation) {
+function footnote(conversation) {
   const { status, lastTurn, entries, isBusy, session } = conversation;
   const blocker = status.blocking_reason;
   if (blocker?.code === "approval_pending") return null;
@@ -46,7 +47,7 @@ function standing(conversation) {
   };
 }
 
-function standingView({ activity, isEmpty, tone, text, canContinue, isProviders }, send) {
+function footnoteView({ activity, isEmpty, tone, text, canContinue, isProviders }, send) {
   if (activity) return working(activity);
   if (isEmpty) {
     return empty("Nothing said yet", "The agent goes on working if you close this page.");
@@ -71,7 +72,7 @@ function olderButton(conversation, signal) {
 export function chatPane(conversation, signal) {
   const { id } = conversation;
   const [stored, live, drafted, approvals, waiting] = Array.from({ length: 5 }, group);
-  const [older, state] = [olderButton(conversation, signal), h("div.standing", { role: "status" })];
+  const [older, state] = [olderButton(conversation, signal), h("div.footnote", { role: "status" })];
   const parts = [older, stored, live, drafted, approvals, state, waiting];
   const view = scroller(h("div.column.transcript", parts), signal);
   const stop = iconButton("stop", "Stop (Esc)", interrupt, "");
@@ -119,7 +120,7 @@ export function chatPane(conversation, signal) {
     drawLive(live, conversation);
     drawDraftedCalls(drafted, conversation);
     drawWaiting(waiting, conversation, box.restore);
-    show(state, standing(conversation), (found) => standingView(found, send));
+    show(state, footnote(conversation), (found) => footnoteView(found, send));
     stop.hidden = !conversation.isBusy;
   }
 

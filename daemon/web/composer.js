@@ -3,7 +3,7 @@
 import { attempt, iconButton } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { IMAGE_TYPES, readImage, uploadPreview } from "./images.js";
-import { recall, remember, shelf, whenAnotherTabChanges } from "./memory.js";
+import { recall, remember, shelf, whenAnotherTabChanges } from "./storage.js";
 
 const IMAGES_MAX = 10;
 // In base64, and with the longest text, this much fits in an input.

@@ -3,8 +3,8 @@
 import { iconButton } from "./controls.js";
 import { directory } from "./directory.js";
 import { h } from "./dom.js";
-import { recall } from "./memory.js";
 import { Topic } from "./pacing.js";
+import { recall } from "./storage.js";
 
 export const drawerWanted = new Topic();
 

@@ -111,7 +111,7 @@ function step({ url, instructions, progress }) {
 }
 
 /** Resolves to the login once it has ended. Closing the dialog cancels it. */
-async function accompany({ target, flow }) {
+async function awaitLogin({ target, flow }) {
   const state = h("div", { role: "status" });
   const paste = ["browser", "manual"].includes(flow) ? pasteField(target) : {};
   const footer = h(
@@ -140,7 +140,7 @@ export function loginsPane(signal) {
   async function logIn(provider) {
     const begun = await begin(provider);
     if (!begun) return;
-    const { state, failure, accounts } = await accompany(begun);
+    const { state, failure, accounts } = await awaitLogin(begun);
     content.reload();
     if (state === "cancelled") return;
     if (state !== "complete") {

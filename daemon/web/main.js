@@ -1,27 +1,27 @@
 // Starts the page: signs in, and then shows the screen that the address names.
 
-import { link } from "./api.js";
+import { reachability } from "./api.js";
 import { approvalsScreen } from "./approvals.js";
 import { empty, toast, toasts } from "./controls.js";
 import { follow, startDirectory } from "./directory.js";
 import { h } from "./dom.js";
 import { applyTheme, screen, setTitle } from "./frame.js";
-import { later } from "./later.js";
-import { recall, remember, whenAnotherTabChanges } from "./memory.js";
+import { lazy } from "./lazy.js";
 import { notices } from "./notices.js";
 import { resumeOutbox } from "./outbox.js";
 import { currentRoute } from "./router.js";
 import { sessionScreen } from "./session.js";
 import { sidebar } from "./sidebar.js";
 import { hasTicket, redeemTicket, signedOut } from "./signin.js";
+import { recall, remember, whenAnotherTabChanges } from "./storage.js";
 
 /** Each takes the rest of the route, and a signal that aborts when the user leaves. */
 const SCREENS = new Map([
-  ["", later("./start.js", "startScreen")],
+  ["", lazy("./start.js", "startScreen")],
   ["sessions", sessionScreen],
-  ["search", later("./search.js", "searchScreen")],
+  ["search", lazy("./search.js", "searchScreen")],
   ["approvals", approvalsScreen],
-  ["settings", later("./settings.js", "settingsScreen")],
+  ["settings", lazy("./settings.js", "settingsScreen")],
 ]);
 
 const nowhere = () =>
@@ -60,13 +60,13 @@ async function start() {
   if (!recall("credential")) return showSignedOut(refusal);
 
   const signedIn = new AbortController();
-  link.listen((state) => {
+  reachability.listen((state) => {
     if (state !== "signed-out") return;
     signedIn.abort();
     remember("credential", null);
     showSignedOut(refusal ?? "This browser's sign-in has ended. Your drafts are kept.");
   }, signedIn.signal);
-  const checkCredential = () => recall("credential") || link.tell("signed-out");
+  const checkCredential = () => recall("credential") || reachability.tell("signed-out");
   whenAnotherTabChanges("credential", checkCredential, signedIn.signal);
 
   const main = h("main", { tabindex: -1 });

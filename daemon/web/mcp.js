@@ -1,11 +1,11 @@
 // The MCP servers that sessions get tools from.
 
 import { badge, button, empty, iconButton, toast } from "./controls.js";
+import { changeSettings, readSettings } from "./daemon-settings.js";
 import { ask, deleteButton } from "./dialog.js";
 import { h } from "./dom.js";
 import { checkbox, input, linesOf, onlyIf, select, sideBySide, textarea } from "./fields.js";
 import { heading, loaded, panel, row, rows } from "./panel.js";
-import { changeSettings, readSettings } from "./saved.js";
 
 const TRANSPORTS = [
   ["stdio", "A program"],

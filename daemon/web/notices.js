@@ -1,9 +1,9 @@
 // What the user must know on any screen: a lost connection, and the daemon's own notices.
 
-import { get, link } from "./api.js";
+import { get, reachability } from "./api.js";
 import { callout, iconButton } from "./controls.js";
+import { changeSettings, readSettings } from "./daemon-settings.js";
 import { h, list, show } from "./dom.js";
-import { changeSettings, readSettings } from "./saved.js";
 
 const DISMISSED_MAX = 1000;
 
@@ -26,11 +26,11 @@ export function notices() {
     );
 
   async function load() {
-    const server = await get("/server").catch(() => null); // it is read again when the link is back
+    const server = await get("/server").catch(() => null); // it is read again on reconnecting
     if (server) list(fromDaemon, server.notices, { key: (notice) => notice.id, draw });
   }
 
-  link.listen((state) => {
+  reachability.listen((state) => {
     if (isDown && state === "up") load();
     isDown = state === "down";
     show(connection, isDown, () =>

@@ -3,64 +3,64 @@
 // Any tab that opens takes up what is saved. The daemon runs an ID once, however often it comes.
 
 import { call, LONG_WAIT_MS, newId, path, persist } from "./api.js";
-import { shelf } from "./memory.js";
 import { Topic } from "./pacing.js";
+import { shelf } from "./storage.js";
 
 const ACCEPTED_KEPT_MAX = 64;
 
 export const outboxChanged = new Topic();
 
 /** `{id, sessionId, body}`, with an acceptance `order`, a `refusal`, or a `delay`'s reason. */
-const letters = new Map();
+const inputs = new Map();
 /** By session, the end of the line: its inputs go one at a time, so as to stay in order. */
 const lines = new Map();
 
-/** The letters that the browser's storage has taken. */
+/** The inputs that the browser's storage has taken. */
 const saved = new WeakSet();
 
-const keyOf = (letter) => `outbox/${letter.id}`;
+const keyOf = (input) => `outbox/${input.id}`;
 
-async function save(letter) {
-  if (await shelf.put(keyOf(letter), letter)) saved.add(letter);
+async function save(input) {
+  if (await shelf.put(keyOf(input), input)) saved.add(input);
 }
 
 addEventListener("beforeunload", (event) => {
-  if ([...letters.values()].some((each) => !each.order && !saved.has(each))) event.preventDefault();
+  if ([...inputs.values()].some((each) => !each.order && !saved.has(each))) event.preventDefault();
 });
 
-export const lettersTo = (sessionId) =>
-  [...letters.values()].filter((l) => l.sessionId === sessionId);
+export const sentTo = (sessionId) =>
+  [...inputs.values()].filter((input) => input.sessionId === sessionId);
 
-async function deliver(letter) {
-  const { id, sessionId, body } = letter;
+async function deliver(input) {
+  const { id, sessionId, body } = input;
   const waitMs = body.images?.length ? LONG_WAIT_MS : undefined;
   const explain = (error) => {
-    letter.delay = error.status >= 500 ? error.message : null;
+    input.delay = error.status >= 500 ? error.message : null;
     outboxChanged.tell();
     throw error;
   };
   try {
     const put = () =>
       call("PUT", path`/sessions/${sessionId}/inputs/${id}`, { body, waitMs }).catch(explain);
-    letter.order = (await persist(put)).acceptance_order;
-    await shelf.remove(keyOf(letter));
+    input.order = (await persist(put)).acceptance_order;
+    await shelf.remove(keyOf(input));
   } catch (error) {
     if (error.status === 401) return; // it goes after the next sign-in
-    letter.refusal = error.message;
-    await save(letter);
+    input.refusal = error.message;
+    await save(input);
   }
-  const accepted = [...letters.values()].filter((each) => each.order);
-  for (const old of accepted.slice(0, -ACCEPTED_KEPT_MAX)) letters.delete(old.id);
+  const accepted = [...inputs.values()].filter((each) => each.order);
+  for (const old of accepted.slice(0, -ACCEPTED_KEPT_MAX)) inputs.delete(old.id);
   outboxChanged.tell();
 }
 
-function enqueue(letter) {
-  letters.set(letter.id, letter);
-  if (!letter.refusal) {
-    const ahead = lines.get(letter.sessionId) ?? Promise.resolve();
+function enqueue(input) {
+  inputs.set(input.id, input);
+  if (!input.refusal) {
+    const ahead = lines.get(input.sessionId) ?? Promise.resolve();
     lines.set(
-      letter.sessionId,
-      ahead.then(() => deliver(letter)),
+      input.sessionId,
+      ahead.then(() => deliver(input)),
     );
   }
   outboxChanged.tell();
@@ -68,28 +68,28 @@ function enqueue(letter) {
 
 /** Returns once the input is stored in this browser, or else held by this tab. */
 export async function post(sessionId, body) {
-  const letter = { id: newId(), sessionId, body };
-  await save(letter);
-  enqueue(letter);
+  const input = { id: newId(), sessionId, body };
+  await save(input);
+  enqueue(input);
 }
 
 /** Forget an input that was refused or cancelled. Gives its body, if this tab has that. */
 export function takeBack(id) {
-  const letter = letters.get(id);
-  letters.delete(id);
-  if (letter) shelf.remove(keyOf(letter));
+  const input = inputs.get(id);
+  inputs.delete(id);
+  if (input) shelf.remove(keyOf(input));
   outboxChanged.tell();
-  return letter?.body;
+  return input?.body;
 }
 
 export async function resumeOutbox() {
-  const refused = [...letters.values()].filter((letter) => letter.refusal && saved.has(letter));
+  const refused = [...inputs.values()].filter((input) => input.refusal && saved.has(input));
   const stored = await shelf.under("outbox/");
   // One that another tab has edited or discarded must not be offered again here.
-  for (const { id } of refused) if (!stored.some((each) => each.id === id)) letters.delete(id);
-  for (const letter of stored.filter(({ id }) => !letters.has(id))) {
-    saved.add(letter);
-    enqueue(letter);
+  for (const { id } of refused) if (!stored.some((each) => each.id === id)) inputs.delete(id);
+  for (const input of stored.filter(({ id }) => !inputs.has(id))) {
+    saved.add(input);
+    enqueue(input);
   }
   outboxChanged.tell();
 }

@@ -1,6 +1,6 @@
 // The parts of a screen that lists things: its heading, its rows, and their loading and failing.
 
-import { link, Unreachable } from "./api.js";
+import { reachability, Unreachable } from "./api.js";
 import { button, empty } from "./controls.js";
 import { fill, h } from "./dom.js";
 import { coalesced } from "./pacing.js";
@@ -27,7 +27,7 @@ export function loaded(load, draw, signal) {
     },
     () => READ_GAP_MS,
   );
-  if (signal) link.listen((state) => state === "up" && wasCutOff && node.reload(), signal);
+  if (signal) reachability.listen((state) => state === "up" && wasCutOff && node.reload(), signal);
   node.reload();
   return node;
 }

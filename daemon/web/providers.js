@@ -2,6 +2,7 @@
 
 import { get } from "./api.js";
 import { badge, button, empty, iconButton } from "./controls.js";
+import { changeSettings, readSettings } from "./daemon-settings.js";
 import { ask, deleteButton } from "./dialog.js";
 import { h } from "./dom.js";
 import { checkbox, input, onlyIf, select, sideBySide, suggesting } from "./fields.js";
@@ -9,7 +10,6 @@ import { dotted } from "./format.js";
 import { effortField, listModels } from "./models.js";
 import { heading, loaded, panel, row, rows } from "./panel.js";
 import { go } from "./router.js";
-import { changeSettings, readSettings } from "./saved.js";
 
 const PROTOCOLS = {
   chat: { label: "Chat Completions", extension: "openai", protocol: "chat_completions" },

@@ -3,13 +3,13 @@
 import { call, exchange, LONG_WAIT_MS } from "./api.js";
 import { toast } from "./controls.js";
 import { fork } from "./creation.js";
+import { readSettings } from "./daemon-settings.js";
 import { ask, confirmDeletion } from "./dialog.js";
 import { input, select } from "./fields.js";
 import { pickFolder } from "./folders.js";
 import { nameOf } from "./format.js";
 import { modelFields } from "./models.js";
 import { go } from "./router.js";
-import { readSettings } from "./saved.js";
 
 const query = { view: "configuration" };
 const APPROVAL_MODES = [

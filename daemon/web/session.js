@@ -9,8 +9,8 @@ import { fill, h, show } from "./dom.js";
 import { folderName, nameOf } from "./format.js";
 import { bar, setTitle, tabs } from "./frame.js";
 import { icon } from "./icons.js";
-import { later } from "./later.js";
-import { lettersTo } from "./outbox.js";
+import { lazy } from "./lazy.js";
+import { sentTo } from "./outbox.js";
 import { heading, panel, row, rows } from "./panel.js";
 import { sessionLink } from "./router.js";
 import { sessionMenu } from "./session-menu.js";
@@ -18,12 +18,12 @@ import { sessionMenu } from "./session-menu.js";
 /** By the name in the address: a label, and what draws it. */
 const PANES = new Map([
   ["", ["Chat", chatPane]],
-  ["agents", ["Agents", later("./family.js", "familyPane")]],
-  ["context", ["Context", later("./context.js", "contextPane")]],
-  ["work", ["Work", later("./work.js", "workPane")]],
-  ["schedules", ["Schedules", later("./schedules.js", "schedulesPane")]],
-  ["webhooks", ["Webhooks", later("./webhooks.js", "webhooksPane")]],
-  ["at", [null, later("./excerpt.js", "excerptPane")]],
+  ["agents", ["Agents", lazy("./family.js", "familyPane")]],
+  ["context", ["Context", lazy("./context.js", "contextPane")]],
+  ["work", ["Work", lazy("./work.js", "workPane")]],
+  ["schedules", ["Schedules", lazy("./schedules.js", "schedulesPane")]],
+  ["webhooks", ["Webhooks", lazy("./webhooks.js", "webhooksPane")]],
+  ["at", [null, lazy("./excerpt.js", "excerptPane")]],
 ]);
 
 function drawTitle({ name, workspace, parentId }) {
@@ -39,8 +39,8 @@ function drawTitle({ name, workspace, parentId }) {
 
 /** With whatever the user had written to it, which would otherwise be out of reach. */
 function unreadable({ id, error }) {
-  const letters = lettersTo(id).filter((letter) => !letter.order);
-  const unsent = [...letters.map((letter) => letter.body.text), draftText(id)].filter(Boolean);
+  const unaccepted = sentTo(id).filter((input) => !input.order);
+  const unsent = [...unaccepted.map((input) => input.body.text), draftText(id)].filter(Boolean);
   const title = { 404: "There is no such session", 410: "This session was deleted" }[error.status];
   const onward = h("a.button", { href: "#/" }, "Start a new session");
   return panel(

@@ -6,9 +6,9 @@ import { select } from "./fields.js";
 import { applyTheme, screen, tabs } from "./frame.js";
 import { loginsPane } from "./logins.js";
 import { mcpPane } from "./mcp.js";
-import { recall, remember } from "./memory.js";
 import { heading, panel } from "./panel.js";
 import { providersPane } from "./providers.js";
+import { recall, remember } from "./storage.js";
 
 const THEMES = [
   ["", "As the system"],

@@ -2,7 +2,7 @@
 
 import { call, path } from "./api.js";
 import { h } from "./dom.js";
-import { remember } from "./memory.js";
+import { remember } from "./storage.js";
 
 const fragment = () => new URLSearchParams(location.hash.slice(1));
 

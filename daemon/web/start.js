@@ -3,6 +3,7 @@
 import { composer } from "./composer.js";
 import { button } from "./controls.js";
 import { createSession } from "./creation.js";
+import { readSettings } from "./daemon-settings.js";
 import { h } from "./dom.js";
 import { input } from "./fields.js";
 import { pickFolder, recentFolders } from "./folders.js";
@@ -11,7 +12,6 @@ import { modelFields } from "./models.js";
 import { post } from "./outbox.js";
 import { loaded, panel } from "./panel.js";
 import { go, redirect, sessionLink } from "./router.js";
-import { readSettings } from "./saved.js";
 
 function form(providers, recent, signal) {
   const folder = input("workspace", "Folder", { value: recent[0], placeholder: "~/code/project" });

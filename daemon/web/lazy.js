@@ -4,9 +4,9 @@ import { button, empty } from "./controls.js";
 import { fill, h } from "./dom.js";
 
 /** Stands in for the function `name` of the module in `file`, which draws something. */
-export function later(file, name) {
+export function lazy(file, name) {
   return (...given) => {
-    const node = h("div.later");
+    const node = h("div.lazy");
     const isLeft = () => given.some((each) => each instanceof AbortSignal && each.aborted);
     const retry = button("Reload the page", () => location.reload());
     import(file).then(
