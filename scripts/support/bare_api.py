@@ -2,50 +2,50 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+import time
 from http.client import HTTPConnection, HTTPResponse
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from urllib.parse import urlsplit
 
-WAIT_SECONDS_MAX = 30
+WAIT_SECONDS_MAX = 120
+IDLE_SECONDS_MAX = 2  # after which a server may have closed the connection
 
 
 class Api:
-    """It never retries, so what it sees and times is the daemon alone."""
+    """It never retries, so what it sees and times is the server alone. For one thread."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, address: str, headers: dict[str, str] | None = None) -> None:
+        self.address, self.headers = address, headers or {}
+        self._connection = HTTPConnection(address, timeout=WAIT_SECONDS_MAX)
+        self._used_at = time.monotonic()
+
+    @classmethod
+    def of(cls, home: Path) -> Self:
         record = json.loads((home / "daemon.json").read_text())
-        self._address = urlsplit(record["url"]).netloc
-        self._headers = {"Authorization": f"Bearer {record['token']}"}
-        self._connection = HTTPConnection(self._address, timeout=WAIT_SECONDS_MAX)
+        return cls(urlsplit(record["url"]).netloc, {"Authorization": f"Bearer {record['token']}"})
 
     def close(self) -> None:
         self._connection.close()
 
     def call(self, method: str, path: str, body: object = None, **headers: str) -> Any:
+        if time.monotonic() - self._used_at > IDLE_SECONDS_MAX:
+            self._connection.close()
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {name.replace("_", "-"): value for name, value in headers.items()}
         data = None if body is None else json.dumps(body).encode()
         self._connection.request(
-            method, path, data, self._headers | {"Content-Type": kind} | headers
+            method, path, data, self.headers | {"Content-Type": kind} | headers
         )
         response = self._connection.getresponse()
-        answer = json.load(response)
+        answer, self._used_at = response.read(), time.monotonic()
         if response.status >= 400:
-            sys.exit(f"{method} {path}: {answer}")
-        return answer
+            sys.exit(f"{method} {path}: {response.status} {answer.decode()}")
+        return json.loads(answer) if answer else None
 
-    @contextmanager
-    def watch(self, path: str) -> Iterator[HTTPResponse]:
-        with closing(HTTPConnection(self._address, timeout=WAIT_SECONDS_MAX)) as connection:
-            connection.request("GET", path, headers=self._headers | {"Accept": "text/event-stream"})
-            yield connection.getresponse()
-
-
-def read_until(stream: HTTPResponse, event_type: str) -> None:
-    for line in stream:
-        if f'"type":"{event_type}"'.encode() in line:
-            return
-    sys.exit(f"The stream ended with no {event_type} event.")
+    def watch(self, path: str) -> HTTPResponse:
+        """An event stream, on a connection of its own, which closes with it."""
+        connection = HTTPConnection(self.address, timeout=WAIT_SECONDS_MAX)
+        headers = {"Accept": "text/event-stream", "Connection": "close"}
+        connection.request("GET", path, headers=self.headers | headers)
+        return connection.getresponse()

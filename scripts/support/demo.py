@@ -84,12 +84,12 @@ def demonstrate(home: Path, workspace: Path, endpoint: str) -> bool:
         if subprocess.run(run, env=variables, stdin=subprocess.DEVNULL).returncode:
             return False
         say("In each of three sessions, start a ten-minute tool call and queue a question.")
-        with closing(Api(home)) as api:
+        with closing(Api.of(home)) as api:
             queued = [queue_behind_a_slow_call(api, workspace, question) for question in QUESTIONS]
         say(f"kill -9 {daemon.pid}")
         daemon.kill()
     say("Start the daemon again. Nobody sends anything more.")
-    with serving(home), closing(Api(home)) as api:
+    with serving(home), closing(Api.of(home)) as api:
         verdicts = [report(api, session, question) for session, question in queued]
     return all(verdicts)
 

@@ -1,24 +1,20 @@
 """Measure how long the web page takes to open a long conversation, in Chromium."""
 
-import json
-import shutil
 import statistics
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 
-from attrs import frozen
-from bare_api import Api
 from playwright.sync_api import Browser, Page, sync_playwright
-from processes import serving
 from uuid_utils import uuid7
 
+from benchmark import seeding
+from benchmark.creche import Creche
+from benchmark.plan import Plan
 from store import conversation, database
 from store.conversation import Call, Detail, Entry
 
 ENTRIES = 5000
 OPENINGS = 5
-PROGRAMS = ("chromium", "chromium-browser", "google-chrome")
 # Even with no head, Chromium would draw each window's toolbar in processes of its own.
 FLAGS = [
     "--disable-gpu",
@@ -57,30 +53,13 @@ CLICK = """async (link) => {
 }"""
 
 
-@frozen
-class Openings:
-    """Median seconds until the conversation's last answer is on the screen."""
-
-    by_click: float
-    """From a click on it, in a page that has not shown it before."""
-    by_link: float
-    """From following `creche web`'s link: the page loads with nothing cached, and signs in."""
-
-
-def find_chromium() -> str | None:
-    return next(filter(None, map(shutil.which, PROGRAMS)), None)
-
-
-def store_conversation(home: Path, workspace: Path) -> tuple[str, str]:
-    """Straight into the database of a stopped daemon. Gives its ID, and its last words."""
-    session_id, folder = str(uuid7()), str(workspace)
-    session = conversation.Session(
-        session_id, folder, folder, session_id, None, "bench", "scripted", None, 0, 0
-    )
-    with closing(database.open_writer(home / "creche.db")) as db:
+def _store_conversation(daemon: Creche, entries: int) -> tuple[str, str]:
+    """Gives its ID, and its last words."""
+    session = seeding.new_session(daemon, 0)
+    with closing(database.open_writer(daemon.home / "creche.db")) as db:
         db.execute("BEGIN")
         conversation.add_session(db, session)
-        for number in range(ENTRIES // 4):
+        for number in range(entries // 4):
             call = Call("shell", f"call_{number}", str(uuid7()))
             for entry in (
                 Entry("user", f"Mend failure {number}."),
@@ -88,35 +67,32 @@ def store_conversation(home: Path, workspace: Path) -> tuple[str, str]:
                 Entry("tool_result", "tests/test_rows.py ....\n" * 40, Detail(call, "ok")),
                 Entry("assistant", ANSWER.format(number=number)),
             ):
-                conversation.append(db, session_id, None, [entry], number)
+                conversation.append(db, session.id, None, [entry], number)
         db.execute("COMMIT")
-    return session_id, f"That was step {number}."
+    return session.id, f"That was step {number}."
 
 
 @contextmanager
-def signed_in(browser: Browser, home: Path, script: str, fragment: str = "") -> Iterator[Page]:
-    url = json.loads((home / "daemon.json").read_text())["url"]
-    with closing(browser.new_context()) as context, closing(Api(home)) as api:
+def _signed_in(browser: Browser, daemon: Creche, script: str, fragment: str = "") -> Iterator[Page]:
+    with closing(browser.new_context()) as context:
         page = context.new_page()
         page.add_init_script(script)
-        page.goto(f"{url}/#ticket={api.call('POST', '/web/tickets')['ticket']}{fragment}")
+        ticket = daemon.api.call("POST", "/web/tickets")["ticket"]
+        page.goto(f"http://{daemon.api.address}/#ticket={ticket}{fragment}")
         yield page
 
 
-def measure_page(scratch: Path) -> Openings:
-    """It needs `find_chromium()` to find one. Its daemon has a home of its own in `scratch`."""
-    home, by_click, by_link = scratch / "page-home", [], []
-    with serving(home):
-        pass  # which makes the database
-    session_id, last_words = store_conversation(home, scratch)
+def measure(plan: Plan, chromium: str) -> tuple[float, float]:
+    """Median seconds until the last answer is on the screen: by a click, and by a link."""
+    daemon, by_click, by_link = plan.new(Creche), [], []
+    session_id, last_words = _store_conversation(daemon, plan.size(ENTRIES))
     watch = WATCH % last_words
-    with serving(home), sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=find_chromium(), args=FLAGS)
-        for _ in range(OPENINGS):
-            with signed_in(browser, home, watch) as page:
-                page.get_by_text("Choose a model provider").wait_for()
+    with daemon.running(), sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium, args=FLAGS)
+        for _ in range(plan.size(OPENINGS)):
+            with _signed_in(browser, daemon, watch) as page:
                 by_click.append(page.locator("a.session").evaluate(CLICK))
             script = f"{watch} window.shown = whenShown();"
-            with signed_in(browser, home, script, f"&session={session_id}") as page:
+            with _signed_in(browser, daemon, script, f"&session={session_id}") as page:
                 by_link.append(page.wait_for_function("window.shown").json_value())
-    return Openings(statistics.median(by_click) / 1000, statistics.median(by_link) / 1000)
+    return statistics.median(by_click) / 1000, statistics.median(by_link) / 1000

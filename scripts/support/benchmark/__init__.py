@@ -1,0 +1,1 @@
+"""The benchmark. `command` is the way in."""

@@ -1,0 +1,3 @@
+from benchmark.command import main
+
+main(prog_name="scripts/bench")

@@ -1,0 +1,129 @@
+"""The same workloads for creche and for each rival, in turn, for a few rounds."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from statistics import median
+
+from attrs import frozen
+from installing import say
+
+from benchmark.contender import Contender
+from benchmark.creche import Creche
+from benchmark.plan import Plan, Row, Table, figure
+
+ROUNDS = 3
+STARTS = 3
+SETTLE_SECONDS = 3
+SESSIONS = 100
+BURSTS, BURST_DELTAS = 3, 5000
+CROWD, CROWD_DELTAS, CROWD_SECONDS_APART = 50, 200, 0.02
+
+
+@frozen
+class Measure:
+    name: str
+    unit: str
+    ratio_max: float | None
+    """To the best rival."""
+    alone_max: float | None = None
+    """The goal of a run without rivals."""
+    rival_prefix: str = ""
+
+
+ACKNOWLEDGED = Measure("Input acknowledged, p50", "ms", 0.5, 4)
+FIRST_TOKEN = Measure("Submit to first token, p50", "ms", 0.33, 15)
+DELTA_CPU = Measure("CPU per streamed delta", "µs", 0.5)
+CROWD_CPU = Measure(f"CPU for {CROWD} sessions streaming at once", "s", 0.5)
+IDLE = Measure("Memory when idle", "MiB", 0.8)
+IDLE_RESIDENT = Measure("The same, as resident size", "MiB", None, 62)
+LOADED = Measure(f"Memory after {SESSIONS} sessions", "MiB", 0.45)
+PROMPT = Measure("Prompt and tool definitions", "kB", 0.75)
+READY = Measure("Start to ready, ratio to OpenCode", "s", 0.6, 0.8, "OpenCode")
+MEASURES = (
+    *(ACKNOWLEDGED, FIRST_TOKEN, DELTA_CPU, CROWD_CPU),
+    *(IDLE, IDLE_RESIDENT, LOADED, PROMPT, READY),
+)
+
+Samples = Iterator[tuple[Measure, float]]
+
+
+def _settle(plan: Plan) -> None:
+    time.sleep(0 if plan.is_quick else SETTLE_SECONDS)
+
+
+def _starts(plan: Plan, daemon: Contender) -> Samples:
+    for left in reversed(range(plan.size(STARTS))):
+        with daemon.running() as seconds:
+            yield READY, seconds
+            if not left:
+                _settle(plan)
+                yield IDLE, daemon.memory_mib()
+                yield IDLE_RESIDENT, daemon.resident_mib()
+
+
+def _prompt_bytes(request: str) -> int:
+    """All that the model is sent to read, but for the user's own message."""
+    body = json.loads(request)
+    parts = [(body.get("messages") or body["input"])[:-1], body["tools"]]
+    encoded = (json.dumps(part, separators=(",", ":"), ensure_ascii=False) for part in parts)
+    return len("".join([*encoded, body.get("instructions", "")]).encode())
+
+
+def _sessions(plan: Plan, daemon: Contender) -> Samples:
+    with daemon.warm():
+        for _ in range(plan.size(SESSIONS)):
+            turn = daemon.begin(daemon.create()).wait()
+            yield ACKNOWLEDGED, (turn.acknowledged_at - turn.began_at) * 1e3
+            yield FIRST_TOKEN, (turn.first_token_at - turn.began_at) * 1e3
+        _settle(plan)
+        yield LOADED, daemon.memory_mib()
+        yield PROMPT, _prompt_bytes(daemon.seen_by_model()["request"]) / 1e3
+
+
+def _streams(plan: Plan, daemon: Contender) -> Samples:
+    with daemon.warm():
+        for _ in range(plan.size(BURSTS)):
+            daemon.begin(session_id := daemon.create()).wait()
+            before, deltas = daemon.cpu_seconds(), plan.size(BURST_DELTAS)
+            daemon.stream(session_id, deltas).wait()
+            yield DELTA_CPU, (daemon.cpu_seconds() - before) / deltas * 1e6
+
+        def stream(session_id: str) -> None:
+            daemon.stream(session_id, plan.size(CROWD_DELTAS), CROWD_SECONDS_APART).wait()
+
+        crowd = [daemon.create() for _ in range(plan.size(CROWD))]
+        _settle(plan)
+        before = daemon.cpu_seconds()
+        with ThreadPoolExecutor(len(crowd)) as pool:
+            list(pool.map(stream, crowd))
+        yield CROWD_CPU, daemon.cpu_seconds() - before
+
+
+def judge(measure: Measure, ours: float, theirs: dict[str, float]) -> Row:
+    cells = [measure.name, *(figure(value, measure.unit) for value in (ours, *theirs.values()))]
+    if theirs:
+        best = min(value for name, value in theirs.items() if name.startswith(measure.rival_prefix))
+        judged, goal, unit = ours / best, measure.ratio_max, ""
+        cells.append(f"{judged:.2f}")
+    else:
+        judged, goal, unit = ours, measure.alone_max, measure.unit
+    return Row(cells, f"{goal:g} {unit}".strip(), judged <= goal) if goal else Row(cells)
+
+
+def measure(plan: Plan) -> Table:
+    samples = defaultdict[tuple[str, Measure], list[float]](list)
+    for _ in range(plan.size(ROUNDS)):
+        for kind in (Creche, *plan.rivals):
+            say(f"measuring {kind.name}")
+            daemon = plan.new(kind)
+            for workload in (_starts, _sessions, _streams):
+                for what, value in workload(plan, daemon):
+                    samples[kind.name, what].append(value)
+    rivals, rows = [kind.name for kind in plan.rivals], []
+    for what in MEASURES:
+        theirs = {name: median(samples[name, what]) for name in rivals}
+        rows.append(judge(what, median(samples[Creche.name, what]), theirs))
+    return Table(["Measure", Creche.name, *rivals, *["Ratio"] * bool(rivals)], rows)

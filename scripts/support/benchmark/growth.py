@@ -1,0 +1,163 @@
+"""Each workload at a usual size, and at ten times that."""
+
+import json
+import math
+import sys
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import Any
+
+from benchmark import seeding
+from benchmark.creche import Creche
+from benchmark.plan import Plan, Row, Table, figure
+
+FACTOR = 10
+STORED_SESSIONS, ENTRIES_EACH = 1000, 100
+STORED_RATIO_MAX = 1.5
+STARTS, READS = 7, 7
+TURNS, TURNS_TIMED = 200, 21
+STREAMS, STREAM_SECONDS_APART = 50, 0.2
+PROBES, PROBE_SECONDS_APART = 300, 0.05
+ACKNOWLEDGEMENT_MS_MAX = 50
+WATCHERS = 10
+
+READ_PATHS = {
+    "List 50 sessions": "/sessions?limit=50",
+    "Search for a rare word": f"/search?query={seeding.RARE_WORD}",
+    "Search for a common word": f"/search?query={seeding.WORDS[0]}",
+    "Search for two common words": f"/search?query={seeding.WORDS[0]}+{seeding.WORDS[1]}",
+}
+FRUITLESS = "The same, if no entry has both"
+
+
+def _row(name: str, usual: float, large: float, unit: str, goal: str, is_met: bool) -> Row:
+    cells = [name, figure(usual, unit), figure(large, unit), f"{large / usual:.2f}"]
+    return Row(cells, goal, is_met)
+
+
+def _milliseconds(call: Callable[[], Any], is_right: Callable[[Any], object]) -> float:
+    began = time.perf_counter()
+    answer = call()
+    elapsed = time.perf_counter() - began
+    return elapsed * 1e3 if is_right(answer) else sys.exit(f"A read went wrong: {answer}")
+
+
+def _reads(daemon: Creche, unopened: str) -> Iterator[tuple[str, float]]:
+    get = partial(partial, daemon.api.call, "GET")
+    yield "Open a session", _milliseconds(get(f"/sessions/{unopened}"), lambda s: s["history"])
+    for name, path in READ_PATHS.items():
+        yield name, _milliseconds(get(path), lambda page: page["items"])
+    fruitless = get(f"/search?query={'+'.join(seeding.ROLE_WORDS.values())}")
+    yield FRUITLESS, _milliseconds(fruitless, lambda page: not page["items"])
+
+
+def _stored(plan: Plan) -> Iterator[Row]:
+    counts = [plan.size(STORED_SESSIONS), plan.size(STORED_SESSIONS) * FACTOR]
+    daemons = [plan.new(Creche) for _ in counts]
+    stored = [
+        seeding.store_sessions(daemon, count, plan.size(ENTRIES_EACH))
+        for daemon, count in zip(daemons, counts, strict=True)
+    ]
+    samples = defaultdict[str, tuple[list[float], list[float]]](lambda: ([], []))
+    for _ in range(plan.size(STARTS)):  # by turns, so that a slow spell meets both
+        for which, daemon in enumerate(daemons):
+            with daemon.running() as seconds:
+                samples["Start"][which].append(seconds * 1e3)
+                for _ in range(plan.size(READS)):
+                    for name, elapsed in _reads(daemon, stored[which].pop()):
+                        samples[name][which].append(elapsed)
+    yield Row(["**Stored sessions**", *map(figure, counts), ""])
+    for name, (usual, large) in samples.items():
+        goal = "" if name == FRUITLESS else f"ratio {STORED_RATIO_MAX}"
+        is_met = not goal or median(large) <= median(usual) * STORED_RATIO_MAX
+        yield _row(name, median(usual), median(large), "ms", goal, is_met)
+
+
+def _long_session(plan: Plan) -> Iterator[Row]:
+    marks, times, sizes = [plan.size(TURNS), plan.size(TURNS) * FACTOR], [], []
+    with (daemon := plan.new(Creche)).warm():
+        session_id = daemon.create()
+        for number in range(1, marks[-1] + 1):
+            turn = daemon.begin(session_id, f"This is message {number}.").wait()
+            times.append((turn.ended_at - turn.began_at) * 1e3)
+            if number in marks:
+                request = daemon.seen_by_model()["request"]
+                if len(json.loads(request)["messages"]) != 2 * number:
+                    sys.exit("The request did not hold the whole conversation.")
+                sizes.append(len(request) / 1e3)
+    usual, large = (median(times[:mark][-TURNS_TIMED:]) for mark in marks)
+    yield Row(["**Turn of one session**", *map(figure, marks), ""])
+    yield _row("The request", *sizes, "kB", "", True)
+    is_met = large / usual <= sizes[1] / sizes[0]
+    yield _row("The whole turn", usual, large, "ms", "the request's ratio", is_met)
+
+
+def _acknowledgement_p99(plan: Plan, streams: int) -> float:
+    probes, times = plan.size(PROBES), []
+    with (daemon := plan.new(Creche)).warm():
+        probed = [daemon.create() for _ in range(probes)]
+        crowd = [daemon.create() for _ in range(streams)]
+        # Long enough for them all to start, and then for every probe.
+        seconds = 1 + (streams + probes) * PROBE_SECONDS_APART * 1.5
+        deltas, streaming = math.ceil(seconds / STREAM_SECONDS_APART), []
+        for session_id in crowd:
+            streaming.append(daemon.stream(session_id, deltas, STREAM_SECONDS_APART))
+            time.sleep(PROBE_SECONDS_APART / 2)
+        for session_id in probed:
+            turn = daemon.begin(session_id)
+            times.append((turn.acknowledged_at - turn.began_at) * 1e3)
+            time.sleep(PROBE_SECONDS_APART)
+        if not all(turn.heard and not turn.over.is_set() for turn in streaming):
+            sys.exit("The sessions did not all stream for as long as the probes took.")
+        for turn in streaming:
+            turn.wait()
+    return sorted(times)[math.ceil(len(times) * 0.99) - 1]
+
+
+def _crowd(plan: Plan) -> Iterator[Row]:
+    counts = [plan.size(STREAMS), plan.size(STREAMS) * FACTOR]
+    usual, large = (_acknowledgement_p99(plan, count) for count in counts)
+    yield Row(["**Sessions that stream 5 deltas a second**", *map(figure, counts), ""])
+    is_met = max(usual, large) < ACKNOWLEDGEMENT_MS_MAX
+    yield _row(
+        "Input acknowledged, p99", usual, large, "ms", f"{ACKNOWLEDGEMENT_MS_MAX} ms", is_met
+    )
+
+
+class _Counted(Creche):
+    launcher = (sys.executable, "-I", str(Path(__file__).with_name("counting.py")))
+
+
+def _encodings_per_event(plan: Plan, watchers: int) -> float:
+    def count_texts(lines: Iterator[bytes]) -> int:
+        texts = 0
+        for line in lines:
+            texts += line.count(b'{"type":"text","sequence"')
+            if b'"type":"turn_completed"' in line:
+                break
+        return texts
+
+    with (daemon := plan.new(_Counted)).running(), ThreadPoolExecutor(watchers) as pool:
+        session_id = daemon.create()  # which is watched, too
+        counts = pool.map(count_texts, [daemon.watch(session_id) for _ in range(watchers - 1)])
+        turn = daemon.stream(session_id, plan.size(200), 0.01).wait()
+        if any(count != len(turn.heard) for count in counts):
+            sys.exit("The watchers did not all get the same events.")
+    return int((daemon.folder / "encodings").read_text()) / len(turn.heard)
+
+
+def _watchers(plan: Plan) -> Iterator[Row]:
+    counts = [WATCHERS, WATCHERS * FACTOR]
+    usual, large = (_encodings_per_event(plan, count) for count in counts)
+    yield Row(["**Watchers of one session**", *map(figure, counts), ""])
+    yield _row("Encodings of each text event", usual, large, "", "1", usual == large == 1)
+
+
+def measure(plan: Plan) -> Table:
+    rows = [row for part in (_stored, _long_session, _crowd, _watchers) for row in part(plan)]
+    return Table(["Measure", "Usual", "Tenfold", "Ratio"], rows)

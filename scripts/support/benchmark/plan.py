@@ -1,0 +1,58 @@
+"""What a part of the benchmark is given, and what it gives back."""
+
+import math
+from collections.abc import Sequence
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+
+from attrs import Factory, field, frozen
+
+from benchmark.contender import Contender
+
+C = TypeVar("C", bound=Contender)
+QUICK_SHARE = 0.02
+
+
+@frozen
+class Plan:
+    scratch: Path
+    endpoint: str
+    rivals: Sequence[type[Contender]]
+    is_quick: bool
+    soak_seconds: float
+    _serial: count = field(default=Factory(count), init=False)
+
+    def new(self, kind: type[C]) -> C:
+        return kind(self.scratch / str(next(self._serial)), self.endpoint)
+
+    def size(self, full: float) -> int:
+        return math.ceil(full * QUICK_SHARE if self.is_quick else full)
+
+
+@frozen
+class Row:
+    cells: Sequence[str]
+    goal: str = ""
+    is_met: bool = True
+
+
+@frozen
+class Table:
+    headings: Sequence[str]
+    rows: Sequence[Row]
+
+    def markdown(self) -> str:
+        lines = [[*self.headings, "Goal"]]
+        lines += [[*row.cells, row.goal + ("" if row.is_met else ", MISSED")] for row in self.rows]
+        head, *body = (f"| {' | '.join(cells)} |" for cells in lines)
+        return "\n".join([head, "|---" * len(lines[0]) + "|", *body])
+
+
+def figure(value: float, unit: str = "") -> str:
+    decimals = 0 if value >= 100 or value == int(value) else 1 if value >= 10 else 2
+    return f"{value:,.{decimals}f} {unit}".strip()
+
+
+def at_most(name: str, value: float, goal: float, unit: str) -> Row:
+    return Row([name, figure(value, unit)], f"{goal:g} {unit}", value <= goal)
