@@ -51,7 +51,8 @@ class EventLoop:
         return asyncio.current_task(self._loop) is not None
 
     def run_cell(self, cell: Coroutine[Any, Any, T]) -> T:
-        task = self._cell = self._loop.create_task(cell)
+        task: asyncio.Task[T] = self._loop.create_task(cell)
+        self._cell = task
         try:
             return self._run_until(task)
         finally:
