@@ -284,7 +284,8 @@ def append(
     db: Db, session_id: str, turn_id: str | None, parts: Sequence[Entry], now: int
 ) -> list[Entry]:
     """Add one row to the transcript, and return its entries as stored."""
-    position = get_session(db, session_id).high_water + 1
+    sql = "SELECT high_water + 1 FROM sessions WHERE id = ?"
+    (position,) = db.execute(sql, [session_id]).fetchone()
     placed = [
         evolve(
             entry,
@@ -359,9 +360,8 @@ def walk(
     """Entries past the `(position, part)` of `start`, each read only when it is asked for."""
     past, order = ("<", "DESC") if backwards else (">", "ASC")
     of_kinds = f"AND kind IN ({', '.join('?' * len(kinds))})" if kinds else ""
-    cursor = db.execute(
+    sql = (
         f"SELECT * FROM entries WHERE session_id = ? AND (position, part) {past} (?, ?) "
-        f"AND +position <= ? {of_kinds} ORDER BY position {order}, part {order}",
-        [session_id, *start, high_water, *kinds],
+        f"AND +position <= ? {of_kinds} ORDER BY position {order}, part {order}"
     )
-    return (rows.structure(dict(row), Entry) for row in cursor)
+    return rows.each(db, Entry, sql, [session_id, *start, high_water, *kinds])

@@ -1,7 +1,7 @@
 """Moving frozen records in and out of tables. A column of type JSON holds a nested value."""
 
 import sqlite3
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 import attrs
@@ -14,6 +14,7 @@ from store.database import Db
 T = TypeVar("T")
 Parameters = Sequence[object] | Mapping[str, object]
 
+_PLAIN = (str, int, float, bytes, type(None))
 _converter = cattrs.Converter(omit_if_default=True, detailed_validation=False)
 sqlite3.register_converter("JSON", orjson.loads)
 
@@ -36,7 +37,7 @@ class Problem:
 
 
 def _cell(value: object) -> object:
-    if value is None or isinstance(value, str | int | float | bytes):
+    if isinstance(value, _PLAIN):
         return value
     return orjson.dumps(_converter.unstructure(value)).decode()
 
@@ -45,8 +46,15 @@ def structure(fields: Mapping[str, Any], record: type[T]) -> T:
     return _converter.structure(fields, record)
 
 
+def each(db: Db, record: type[T], sql: str, parameters: Parameters = ()) -> Iterator[T]:
+    """Each row is read only when it is asked for."""
+    cursor = db.execute(sql, parameters)
+    names = [column[0] for column in cursor.description]  # `dict(row)` would search for each
+    return (structure(dict(zip(names, row, strict=True)), record) for row in cursor)
+
+
 def select(db: Db, record: type[T], sql: str, parameters: Parameters = ()) -> list[T]:
-    return [structure(dict(row), record) for row in db.execute(sql, parameters)]
+    return list(each(db, record, sql, parameters))
 
 
 def select_one(db: Db, record: type[T], sql: str, parameters: Parameters = ()) -> T | None:

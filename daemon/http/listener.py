@@ -10,7 +10,7 @@ import os
 import socket
 import struct
 from contextlib import suppress
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import trio
 from hypercorn.app_wrappers import ASGIWrapper
@@ -41,6 +41,22 @@ async def _stay_on_http_1(*_: object) -> None:
 H11Protocol._check_protocol = _stay_on_http_1  # type: ignore[method-assign, assignment]
 
 
+class _EagerLock:
+    """For Hypercorn's writes. Trio's own would let every other task run before each of them."""
+
+    def __init__(self) -> None:
+        self._lock = trio.Lock()
+
+    async def __aenter__(self) -> None:
+        try:
+            self._lock.acquire_nowait()
+        except trio.WouldBlock:
+            await self._lock.acquire()
+
+    async def __aexit__(self, *_: object) -> None:
+        self._lock.release()
+
+
 class _Connection:
     """The stream that Hypercorn sees. Closing it also ends every task that serves it."""
 
@@ -50,6 +66,11 @@ class _Connection:
         self.scope = trio.CancelScope()
         self.context = WorkerContext(max_requests=None)
         self._stream = stream
+
+    async def serve(self, app: ASGIWrapper, config: Config) -> None:
+        server = TCPServer(app, config, self.context, cast(Any, {}), cast(Any, self))
+        server.send_lock = cast(Any, _EagerLock())
+        await server
 
     async def receive_some(self, bytes_max: int) -> bytes:
         data = b""
@@ -143,11 +164,7 @@ class Listener:
         self._crowd = max(self._crowd, len(self.connections))
         try:
             with connection.scope:
-                hypercorn_stream: Any = connection
-                state: Any = {}
-                await TCPServer(
-                    self._app, self._config, connection.context, state, hypercorn_stream
-                )
+                await connection.serve(self._app, self._config)
         except Exception as error:
             # Only the kind: the message may quote what the peer sent, a token included.
             log.warning("Dropped a connection after %s", type(error).__name__)

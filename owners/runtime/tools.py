@@ -4,7 +4,7 @@ import json
 import logging
 import re
 from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any, Literal, get_args
 
 import attrs
@@ -70,18 +70,7 @@ class Tool:
     @property
     def parameters(self) -> dict[str, Any]:
         """The JSON Schema of the arguments."""
-        if isinstance(self.arguments, dict):
-            return self.arguments
-        fields = attrs.fields(self.arguments)
-        return {
-            "type": "object",
-            "properties": {
-                field.name: {"type": _JSON_TYPES[_type_of(field)], **field.metadata}
-                for field in fields
-            },
-            "required": [field.name for field in fields if field.default is attrs.NOTHING],
-            "additionalProperties": False,
-        }
+        return self.arguments if isinstance(self.arguments, dict) else _schema_of(self.arguments)
 
     def parse(self, given: Mapping[str, object]) -> object:
         """Check `given` against the schema. Models send null for what they mean to leave out."""
@@ -105,6 +94,19 @@ class Tool:
                 if value is not None
             }
         )
+
+
+@cache
+def _schema_of(arguments: type[attrs.AttrsInstance]) -> dict[str, Any]:
+    fields = attrs.fields(arguments)
+    return {
+        "type": "object",
+        "properties": {
+            field.name: {"type": _JSON_TYPES[_type_of(field)], **field.metadata} for field in fields
+        },
+        "required": [field.name for field in fields if field.default is attrs.NOTHING],
+        "additionalProperties": False,
+    }
 
 
 def _type_of(field: "attrs.Attribute[Any]") -> type:

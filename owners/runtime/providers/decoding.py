@@ -47,6 +47,9 @@ _UNREADABLE = Reason(
 )
 TOO_LARGE = Failure(Reason("reply_too_large", "The model's reply ran on past every limit."))
 
+# Not the strict parser: half of an emoji may end one frame, and the rest follow.
+_parse_leniently = json.JSONDecoder(strict=False).decode
+
 
 class _TooLarge(Exception):
     pass
@@ -86,8 +89,7 @@ class Decoder(ABC):
 
     def _read(self, name: str, data: str) -> Iterator[ModelEvent]:
         try:
-            # Not the strict parser: half of an emoji may end one frame, and the rest follow.
-            document = json.loads(data, strict=False)
+            document = _parse_leniently(data)
         except ValueError:
             if name != "error":
                 raise
@@ -141,7 +143,7 @@ def latest(old: int | None, new: int | None) -> int | None:
 
 
 def text(value: object) -> str:
-    if not isinstance(value, str | None):
+    if not isinstance(value, str) and value is not None:
         raise TypeError("expected a string")
     return value or ""
 

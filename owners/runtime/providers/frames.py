@@ -33,7 +33,7 @@ def _is_whole(data: str) -> bool:
 
 class Splitter:
     def __init__(self) -> None:
-        self._line = bytearray()
+        self._unended = bytearray()
         self._after_cr = False
         self._event = b""
         self._data: list[bytes] = []
@@ -52,20 +52,23 @@ class Splitter:
             rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
             self._after_cr = chunk.endswith(b"\r")
             for piece in rest.splitlines(keepends=True):
-                self._line += piece
-                if self._data_bytes + len(self._line) > FRAME_BYTES_MAX:
+                if self._data_bytes + len(self._unended) + len(piece) > FRAME_BYTES_MAX:
                     raise FrameTooLarge
-                if piece.endswith((b"\n", b"\r")):
-                    frames += self._end_line()
+                if piece[-1] in b"\r\n":
+                    frames += self._end_line(piece)
+                else:
+                    self._unended += piece
         return frames
 
     def close(self) -> list[Frame]:
         """The last frame, unless the stream was cut in the middle of it."""
-        return [frame for frame in self._end_line() + self._end_frame() if _is_whole(frame.data)]
+        last = self._end_line(b"") + self._end_frame()
+        return [frame for frame in last if _is_whole(frame.data)]
 
-    def _end_line(self) -> list[Frame]:
-        line = bytes(self._line).rstrip(b"\r\n")
-        self._line.clear()
+    def _end_line(self, end: bytes) -> list[Frame]:
+        line = end.rstrip(b"\r\n")
+        if self._unended:
+            line, self._unended = bytes(self._unended) + line, bytearray()
         if self._is_bare_json is None and (line := line.removeprefix(BOM_UTF8).lstrip()):
             self._is_bare_json = line.startswith((b"{", b"["))
         if self._is_bare_json:
