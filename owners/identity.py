@@ -64,6 +64,10 @@ def refuse_if_expired(unknown_id: str, now: int) -> None:
 
 def require_fresh(unknown_id: str, now: int) -> None:
     refuse_if_expired(unknown_id, now)
+    refuse_if_early(unknown_id, now)
+
+
+def refuse_if_early(unknown_id: str, now: int) -> None:
     if (_minted_at(unknown_id) or 0) - now > CLOCK_SKEW_MS_MAX:
         detail = "This ID is dated over five minutes ahead. Set the client's clock right."
         raise Refusal(400, "identity_future", detail)

@@ -7,7 +7,7 @@ import pytest
 import trio
 import trio.testing
 
-from owners.runtime import kernel
+from owners.runtime.kernel import pool
 from owners.runtime.kernel.process import IDLE_SECONDS_MAX
 from tests.support.kernel import (  # noqa: F401
     Session,
@@ -27,7 +27,7 @@ from tests.support.kernel import make_kernels
 async def main(workspace, command, code):
     kernels = make_kernels(pathlib.Path(workspace))
     async with trio.open_nursery() as nursery:
-        toolbox = kernels.open(nursery, "one", workspace, lambda: None).toolbox
+        toolbox = Kernel(kernels, nursery, "one", workspace, lambda: None).toolbox
         await toolbox.run("shell", {"command": command}, trio.Event())
         await toolbox.run("python", {"code": code}, trio.Event())
 
@@ -210,7 +210,7 @@ async def test_only_an_idle_kernel_without_jobs_closes_itself(session, mock_cloc
 async def test_at_the_cap_the_longest_idle_kernel_gives_way(
     tmp_path, workspace, nursery, monkeypatch
 ):
-    monkeypatch.setattr(kernel, "LIVE_KERNELS_MAX", 2)
+    monkeypatch.setattr(pool, "LIVE_KERNELS_MAX", 2)
     kernels = make_kernels(tmp_path)
     a, b, c = (Session(kernels, nursery, name, workspace) for name in "abc")
     for session in (a, b, a, c):

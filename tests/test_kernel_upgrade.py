@@ -8,8 +8,7 @@ import pytest
 import trio
 import trio.testing
 
-from owners.runtime import kernel
-from owners.runtime.kernel import Upgrade, creche_kernel, upgrade
+from owners.runtime.kernel import Upgrade, creche_kernel, pool, upgrade
 from tests.support.kernel import (  # noqa: F401
     SECRET,
     Session,
@@ -251,7 +250,7 @@ async def test_an_upgrade_waits_for_a_slot_and_respects_the_cap(
     async with starts:
         nursery.start_soon(give_up)
         assert (await session.kernel.upgrade(stop)).failure.code == "upgrade_interrupted"
-    monkeypatch.setattr(kernel, "LIVE_KERNELS_MAX", 1)
+    monkeypatch.setattr(pool, "LIVE_KERNELS_MAX", 1)
     assert (await session.kernel.upgrade(trio.Event())).failure.code == "kernels_busy"
     assert await session.ok("python", code="x") == "1\n"
 

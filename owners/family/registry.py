@@ -10,11 +10,10 @@ from owners.mailbox import Mailbox, Message
 from owners.refusal import Refusal, being_deleted, draining
 from owners.runtime.owner import Runtime
 from owners.session.actor import Actor
-from owners.session.change import Change, changed
+from owners.session.change import changed
 from owners.session.journal import DAEMON_STOPPED
 from owners.session.surroundings import Surroundings
-from store import StorageError, operations
-from store.database import Db
+from store import StorageError
 
 log = logging.getLogger(__name__)
 
@@ -92,20 +91,17 @@ class Registry:
         return actor
 
     async def _start(self, session_id: str) -> Actor:
-        def load(db: Db) -> tuple[Change, operations.Turn | None]:
-            return changed(db, session_id), operations.running_turn(db, session_id)
-
         if session_id in self._resting:
             detail = "The session keeps failing, and will restart shortly. daemon.log says why."
             raise Refusal(503, "session_restarting", detail)
-        stored, open_turn = await self._runtime.ledger.read(load)
+        stored = await self._runtime.ledger.read(lambda db: changed(db, session_id))
         if self.draining:
             raise draining()
         crowded = len(self.actors) >= ACTORS_MAX
         if crowded and not any(actor.retire_if_idle() for actor in self.actors.values()):
             detail = f"{ACTORS_MAX} sessions are busy or watched. Retry when one is not."
             raise Refusal(503, "overloaded", detail)
-        actor = Actor(stored, open_turn, self._runtime, self._bus, self._around)
+        actor = Actor(stored, self._runtime, self._bus, self._around)
         self.actors[session_id] = actor
         self._nursery.start_soon(self._host, actor)
         return actor

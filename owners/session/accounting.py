@@ -104,6 +104,11 @@ class Attempt:
 
 
 def store(db: Db, session_id: str, record: RecordRequest, now: int) -> Change:
+    add(db, session_id, record)
+    return changed(db, session_id)
+
+
+def add(db: Db, session_id: str, record: RecordRequest) -> None:
     request, usage = record.request, record.usage
     requests.add(db, session_id, request)
     for quota in record.quota:
@@ -125,4 +130,3 @@ def store(db: Db, session_id: str, record: RecordRequest, now: int) -> Change:
         total = (session.spent or Spent()) + spent
         conversation.update_session(db, session_id, usage=latest, spent=total)
         policies.charge(db, session_id, spent)
-    return changed(db, session_id)

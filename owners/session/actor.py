@@ -1,12 +1,11 @@
 """A session's actor: the one task that orders everything that happens to it.
 
-It waits on nothing but the store. Its memory is only ever a copy of what a transaction returned,
-so after any fault a successor can start from the disk alone. Other owners that write to the
-session raise a flag with `refresh`, and it reads that copy again.
+It waits on nothing but the store. Other owners that write to the session raise a flag with
+`refresh`, and it reads the session again.
 """
 
 import math
-from collections.abc import Awaitable, Callable, Collection
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any, TypeVar
@@ -18,29 +17,28 @@ from owners.mailbox import Mailbox, Message, Promise
 from owners.refusal import Refusal, busy, closed
 from owners.runtime.owner import Runtime
 from owners.session import (
-    accounting,
     configuration,
-    consent,
     inputs,
     journal,
     mail,
     messages,
     moves,
     refits,
+    reports,
 )
-from owners.session.change import Change, changed
+from owners.session.change import Change
 from owners.session.compactor import compact_by_hand
 from owners.session.inputs import Cancellation
 from owners.session.journal import Ending
 from owners.session.live import Live, Phase, Status
 from owners.session.messages import Interruption, Snapshot
+from owners.session.mirror import Mirror
 from owners.session.run import CLOSED, Run
 from owners.session.surroundings import Caller, Surroundings
 from owners.session.turn import Turn
 from owners.session.workbench import Workbench
 from store import Boundary, StorageError, operations
-from store.conversation import Session
-from store.database import Db
+from store.conversation import Entry, Session
 from store.operations import Pause, Receipt
 from store.rows import Reason
 
@@ -57,29 +55,17 @@ class Actor:
     _children: trio.Nursery
     _bench: Workbench
 
-    def __init__(
-        self,
-        stored: Change,
-        open_turn: operations.Turn | None,
-        runtime: Runtime,
-        bus: Bus,
-        around: Surroundings,
-    ) -> None:
+    def __init__(self, stored: Change, runtime: Runtime, bus: Bus, around: Surroundings) -> None:
         self.id = stored.session.id
         self.mailbox = Mailbox("session")
         self.live = Live(stored.session, bus, runtime.clock)
         self.exited = trio.Event()
         self.is_stale = False
         self._runtime, self._around, self._caller = runtime, around, Caller(self.id)
-        self._waiting, self._letter_count = stored.waiting, stored.letter_count
+        self._mirror = Mirror(stored, runtime.ledger, runtime.clock, self._announce)
         self._run: Run | None = None
-        self._inherited_turn = open_turn
-        self._turn_is_open = open_turn is not None
-        """Whether the store holds a running turn. A turn opens when it first consumes."""
-        self._is_paused = bool(open_turn and open_turn.pause)
         self._is_reserved = False
         self._farewell: Callable[[], Refusal] | None = None
-        self._doubt: StorageError | None = None
         self._retire_at = trio.current_time() + IDLE_SECONDS_MAX
         self._blocked_by: Reason | None = None
         self._blocked_until, self._blocked_seconds = -math.inf, FIRST_BLOCKED_SECONDS
@@ -140,22 +126,26 @@ class Actor:
 
     # The loop.
 
-    async def _serve(self) -> None:
-        if (inherited := self._inherited_turn) and inherited.pause:
-            if self.session.closed:
-                await self._close_turn(journal.END, Ending("interrupted", CLOSED))
-            elif inherited.pause.is_interrupted:
-                await self._close_turn(journal.END, Ending("interrupted", inherited.pause.outcome))
-            elif not self._farewell:
-                self._start_turn(inherited.id, inherited.pause)
-        elif inherited:
+    async def _inherit(self, turn: operations.Turn) -> None:
+        """Of the turns that an earlier actor left open, only a paused one can be taken up."""
+        if turn.pause is None:
             await self._close_turn(journal.ABANDON, Ending("abandoned", _SESSION_RESTARTED))
+        elif self.session.closed:
+            await self._close_turn(journal.END, Ending("interrupted", CLOSED))
+        elif turn.pause.is_interrupted:
+            await self._close_turn(journal.END, Ending("interrupted", turn.pause.outcome))
+        elif not self._farewell:
+            self._start_turn(turn.id, turn.pause)
+
+    async def _serve(self) -> None:
+        if self._mirror.open_turn:
+            await self._inherit(self._mirror.open_turn)
         await self._catch_up()
         while self._run or not self._farewell:
             deadline = min(self._start_what_is_due(), self._retire_at)
             was_asked = await self.mailbox.handle_next(self._handle, deadline)
-            if self._doubt:
-                raise self._doubt
+            if self._mirror.doubt:
+                raise self._mirror.doubt
             is_overdue = trio.current_time() >= self._retire_at
             if is_overdue and not was_asked and self._is_dispensable():
                 return  # and the mailbox, just found empty, closes before the next checkpoint
@@ -166,14 +156,11 @@ class Actor:
     @property
     def leaves_work(self) -> bool:
         """Once it has exited: whether a successor would have something to do."""
-        return self.is_stale or self._has_work() or self.session.must_move or self._turn_is_open
-
-    def _has_work(self) -> bool:
-        return bool(self._waiting or self._letter_count)
+        return self.is_stale or self.session.must_move or self._mirror.is_unfinished
 
     def _is_dispensable(self) -> bool:
         is_behind = self.is_stale or self._bench.ended_jobs or self.session.must_move
-        is_working = self.is_busy or self._has_work() or self._turn_is_open
+        is_working = self.is_busy or self._mirror.is_unfinished
         return not (
             is_behind or is_working or self.live.feed.watchers or self._bench.kernel.instance_id
         )
@@ -181,14 +168,16 @@ class Actor:
     async def _catch_up(self) -> None:
         if texts := list(self._bench.ended_jobs):
             with suppress(StorageError):  # they stay, for the next time round
-                await self._commit(mail.NOTE, lambda db: mail.note(db, self.id, "job", texts))
+                await self._mirror.commit(
+                    mail.NOTE, lambda db: mail.note(db, self.id, "job", texts)
+                )
                 del self._bench.ended_jobs[: len(texts)]
-            if self._doubt:
-                raise RuntimeError("a note's commit is in doubt") from self._doubt
+            if self._mirror.doubt:
+                raise RuntimeError("a note's commit is in doubt") from self._mirror.doubt
         if self.is_stale:
             self.is_stale = False
             try:
-                self._adopt(await self._runtime.ledger.read(lambda db: changed(db, self.id)))
+                await self._mirror.reread()
             except StorageError:
                 self.is_stale = True
                 raise
@@ -200,7 +189,7 @@ class Actor:
             pass
         elif self.session.must_move:
             self._bench.begin_move()
-        elif self._has_work() and not self._is_reserved:
+        elif self._mirror.has_work and not self._is_reserved:
             if trio.current_time() < self._blocked_until:
                 return self._blocked_until
             self._start_turn()
@@ -234,7 +223,7 @@ class Actor:
                 return self._while_idle("preparing", partial(refits.upgrade, self._bench.kernel))
             case messages.SetEnvironment(variables):
                 job = partial(configuration.set_environment, session_id=self.id, given=variables)
-                await self._write(configuration.SET_ENVIRONMENT, job)
+                await self._mirror.write(configuration.SET_ENVIRONMENT, job)
                 self._bench.kernel.environment = variables
             case messages.LendKernel():
                 return self._bench.kernel
@@ -244,7 +233,7 @@ class Actor:
             case messages.Moved(revision):
                 await self._complete_move(revision)
             case messages.Recall():
-                await self._commit(inputs.RECALL, self._job(inputs.recall))
+                await self._mirror.commit(inputs.RECALL, self._mirror.job(inputs.recall))
                 await self._interrupt_for_good(mail.RECALLED)
             case messages.Edit() if "selection" in message.patch and not self.is_busy:
                 return self._while_idle("preparing", partial(refits.reselect, message))
@@ -257,29 +246,8 @@ class Actor:
                 return await self._handle_report(self._run, message)
         return None
 
-    # Committing.
-
-    def _job(self, job: Callable[..., Change], *arguments: object) -> Callable[[Db], Change]:
-        now = self._runtime.clock()
-        return lambda db: job(db, self.id, *arguments, now)
-
-    async def _write(self, boundary: Boundary, job: Callable[[Db], T]) -> T:
-        try:
-            return await self._runtime.ledger.write(boundary, job)
-        except StorageError as error:
-            if error.maybe_committed:  # memory may now differ from the disk
-                self._doubt = StorageError(str(error))
-            raise
-
-    async def _commit(
-        self, boundary: Boundary, job: Callable[[Db], Change], *, by_model: bool = False
-    ) -> Change:
-        self._adopt(change := await self._write(boundary, job), by_model=by_model)
-        return change
-
-    def _adopt(self, change: Change, *, by_model: bool = False) -> None:
-        self._waiting, self._letter_count = change.waiting, change.letter_count
-        self.live.committed(change, by_model=by_model)
+    def _announce(self, change: Change) -> None:
+        self.live.committed(change)
         for posted in change.posted:
             self._around.announce(posted)
         if self._run is None:
@@ -288,7 +256,9 @@ class Actor:
             self.stop(CLOSED, closed)
 
     def _show_idle(self) -> None:
-        self.live.set_status(Status(blocking_reason=self._blocked_by if self._has_work() else None))
+        self.live.set_status(
+            Status(blocking_reason=self._blocked_by if self._mirror.has_work else None)
+        )
 
     def _unblock(self) -> None:
         """Something has changed that may have cleared the way."""
@@ -301,49 +271,42 @@ class Actor:
         live.flush()
         return Snapshot(
             live.session,
-            self._waiting,
+            self._mirror.waiting,
             live.summary(),
             live.output(),
             self._bench.kernel.view(),
             self._bench.is_moving,
-            self._turn_is_open or self._has_work() or self.session.owes_result,
+            self._mirror.is_unfinished or self.session.owes_result,
             live.feed,
             live.feed.sequence,
         )
 
     async def _admit(self, request: messages.Admit) -> Receipt:
-        obstacle, now = (
-            self._farewell() if self._farewell else request.obstacle,
-            self._runtime.clock(),
-        )
-        decided = await self._write(
-            inputs.ADMIT,
-            lambda db: inputs.admit(db, self.id, request.input_id, request.intake, obstacle, now),
-        )
+        obstacle = self._farewell() if self._farewell else request.obstacle
+        job = self._mirror.job(inputs.admit, request.input_id, request.intake, obstacle)
+        decided = await self._mirror.write(inputs.ADMIT, job)
         if isinstance(decided, Receipt):
             return decided
-        self._adopt(decided)
+        self._mirror.adopt(decided)
         self._unblock()
         return decided.receipts[0]
 
     async def _withdraw(self, input_ids: Collection[str]) -> Change:
-        return await self._commit(inputs.CANCEL, self._job(inputs.cancel, input_ids))
+        return await self._mirror.commit(inputs.CANCEL, self._mirror.job(inputs.cancel, input_ids))
 
     async def _cancel_input(self, input_id: str) -> tuple[Receipt, Cancellation]:
-        if any(input.id == input_id for input in self._waiting):
+        if any(input.id == input_id for input in self._mirror.waiting):
             for receipt in (await self._withdraw([input_id])).receipts:
                 return receipt, "cancelled"
-        now = self._runtime.clock()
-        receipt, result = await self._runtime.ledger.read(
-            lambda db: inputs.judge_cancellation(db, self.id, input_id, now)
-        )
+        judge = self._mirror.job(inputs.judge_cancellation, input_id)
+        receipt, result = await self._runtime.ledger.read(judge)
         if result == "interrupt_requested":
             await self._interrupt_for_good()
         return receipt, result
 
     async def _interrupt_as_seen(self, seen: messages.Interrupt) -> Interruption:
         order = seen.through_input_order
-        withdrawn = [input.id for input in self._waiting if input.acceptance_order <= order]
+        withdrawn = [input.id for input in self._mirror.waiting if input.acceptance_order <= order]
         if withdrawn:
             await self._withdraw(withdrawn)
         is_that_run = self._run is not None and self._run.id == seen.run_id
@@ -359,8 +322,10 @@ class Actor:
     async def _interrupt_for_good(self, why: Reason | None = None) -> None:
         """A crash ends a running turn anyway. But a paused one would be taken up again."""
         self._interrupt(why)
-        if self._is_paused:
-            await self._write(journal.PAUSE, lambda db: journal.interrupt_pause(db, self.id, why))
+        if self._mirror.open_turn and self._mirror.open_turn.pause:
+            await self._mirror.write(
+                journal.PAUSE, lambda db: journal.interrupt_pause(db, self.id, why)
+            )
 
     async def _edit(self, edit: messages.Edit, *, is_busy: bool) -> None:
         if self._farewell:
@@ -368,7 +333,7 @@ class Actor:
         job = partial(
             configuration.edit, patch=edit.patch, providers=edit.providers, is_busy=is_busy
         )
-        await self._commit(configuration.EDIT, lambda db: job(db, self.id, edit.etag))
+        await self._mirror.commit(configuration.EDIT, lambda db: job(db, self.id, edit.etag))
         self.live.invalidate()
         self._unblock()
 
@@ -399,8 +364,8 @@ class Actor:
     async def _compact(self, strategy: str | None) -> Promise[messages.Compacted]:
         self._require_idle()
         if strategy:
-            await self._commit(
-                configuration.EDIT, self._job(configuration.choose_strategy, strategy)
+            await self._mirror.commit(
+                configuration.EDIT, self._mirror.job(configuration.choose_strategy, strategy)
             )
             self.live.invalidate()
         return self._while_idle("compacting", partial(compact_by_hand, self._bench.kernel.toolbox))
@@ -413,11 +378,11 @@ class Actor:
 
     async def _complete_move(self, workspace_revision: int) -> None:
         try:
-            await self._commit(
+            await self._mirror.commit(
                 moves.COMPLETE, lambda db: moves.complete(db, self.id, workspace_revision)
             )
         except StorageError as error:  # the intent is stored, so a successor tries again
-            self._doubt = StorageError(str(error))
+            self._mirror.doubt = StorageError(str(error))
             raise
         self._bench.end_move()
         self._unblock()
@@ -425,89 +390,51 @@ class Actor:
     # Reports from the run.
 
     async def _handle_report(self, run: Run, report: Message[Any]) -> object:
-        turn_id = run.id if self._turn_is_open else None
         match report:
             case messages.Consume():
                 return await self._consume(run, report)
-            case messages.RecordReply(reply):
-                job = self._job(journal.record, turn_id, reply)
-                return (await self._commit(journal.RECORD_REPLY, job, by_model=True)).entries
-            case messages.RecordResult(result, pictures):
-                job = self._job(journal.record_result, turn_id, result, pictures)
-                return (await self._commit(journal.RECORD_RESULT, job)).entries
-            case messages.RecordCompaction(entry, observation):
-                job = self._job(journal.record, turn_id, [entry])
-                change = await self._commit(journal.RECORD_COMPACTION, job)
-                self.live.compacted(observation)
-                return change.entries
-            case messages.RecordRequest():
-                await self._commit(accounting.RECORD_REQUEST, self._job(accounting.store, report))
-            case messages.RecordNote(note):
-                await self._commit(mail.NOTE, self._job(journal.record, turn_id, [note]))
             case messages.CommitEdit(edit):
                 await self._edit(edit, is_busy=False)
-            case messages.SetPause(pause):
-                await self._pause(run, journal.PAUSE, self._job(journal.set_pause, turn_id, pause))
-                self._is_paused = pause is not None
-            case messages.RequestApproval(approval):
-                await self._pause(
-                    run, consent.REQUEST, self._job(consent.request, run.id, approval)
-                )
-                self._is_paused = True
-            case messages.SettleApproval(id):
-                now = self._runtime.clock()
-                settled = await self._write(
-                    consent.SETTLE, lambda db: consent.settle(db, run.id, id, now)
-                )
-                self._is_paused = False
-                return settled
             case messages.Suspend():
                 self._run = None
             case messages.Blocked(reason):
-                await self._commit(journal.BLOCK, lambda db: journal.block(db, self.id, reason))
-                self._blocked_by = reason
-                self._blocked_until = trio.current_time() + self._blocked_seconds
-                self._blocked_seconds = min(self._blocked_seconds * 2, BLOCKED_SECONDS_MAX)
-                await self._end_run(run, Ending("failed" if turn_id else "interrupted", reason))
+                await self._block(run, reason)
             case messages.End(ending):
                 await self._end_run(run, ending)
             case _:
-                raise TypeError(report)
+                return await reports.record(self._mirror, run, report)
         return None
 
-    async def _pause(self, run: Run, boundary: Boundary, job: Callable[[Db], Change]) -> None:
-        """An interrupt may have been acknowledged while the request to pause was on its way."""
-        why = run.why_stopping
-        is_interrupted = run.stopping.is_set() and why is not journal.DAEMON_STOPPED
+    async def _consume(self, run: Run, due: messages.Consume) -> Sequence[Entry]:
+        """A turn opens when it first consumes."""
+        has_news = self._mirror.has_work or (due.notes and self._mirror.open_turn)
+        if run.stopping.is_set() or not has_news:
+            return ()
+        job = self._mirror.job(
+            journal.consume, run.id, due.notes, due.already_read, self._around.hosting
+        )
+        if entries := (await self._mirror.commit(journal.CONSUME, job)).entries:
+            self._blocked_by, self._blocked_seconds = None, FIRST_BLOCKED_SECONDS
+        return entries
 
-        def pause(db: Db) -> Change:
-            change = job(db)
-            if is_interrupted:
-                journal.interrupt_pause(db, self.id, why)
-            return change
-
-        await self._commit(boundary, pause)
+    async def _block(self, run: Run, reason: Reason) -> None:
+        await self._mirror.commit(journal.BLOCK, lambda db: journal.block(db, self.id, reason))
+        self._blocked_by = reason
+        self._blocked_until = trio.current_time() + self._blocked_seconds
+        self._blocked_seconds = min(self._blocked_seconds * 2, BLOCKED_SECONDS_MAX)
+        await self._end_run(
+            run, Ending("failed" if self._mirror.open_turn else "interrupted", reason)
+        )
 
     async def _end_run(self, run: Run, ending: Ending) -> None:
-        if self._turn_is_open:
+        if self._mirror.open_turn:
             self.live.turn_ended(run.id, ending, await self._close_turn(journal.END, ending))
         elif run.stopping.is_set():  # whoever interrupted it waits to hear
             self.live.turn_ended(run.id, ending, [])
         self._run = None
         self._show_idle()
 
-    async def _consume(self, run: Run, due: messages.Consume) -> object:
-        has_news = self._has_work() or (due.notes and self._turn_is_open)
-        if run.stopping.is_set() or not has_news:
-            return ()
-        job = self._job(journal.consume, run.id, due.notes, due.already_read, self._around.hosting)
-        if entries := (await self._commit(journal.CONSUME, job)).entries:
-            self._turn_is_open = True
-            self._blocked_by, self._blocked_seconds = None, FIRST_BLOCKED_SECONDS
-        return entries
-
     async def _close_turn(self, boundary: Boundary, ending: Ending) -> list[str]:
-        change = await self._commit(boundary, self._job(journal.end, ending), by_model=True)
-        self._turn_is_open = self._is_paused = False
+        change = await self._mirror.commit(boundary, self._mirror.job(journal.end, ending))
         self._runtime.notifier.turn_ended(change.session, ending.answer)
         return [receipt.input.id for receipt in change.receipts]

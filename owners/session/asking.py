@@ -21,6 +21,7 @@ from owners.session import window
 from owners.session.accounting import Attempt
 from owners.session.compaction import with_fewer_images
 from owners.session.draft import Draft
+from owners.session.messages import RecordRequest
 from owners.session.run import Run
 from owners.session.window import Fill
 from owners.shapes import Json
@@ -50,6 +51,8 @@ class Answer:
     draft: Draft | None = None
     was_cut: bool = False
     """The server seems to have read only part of the prompt."""
+    unstored: RecordRequest | None = None
+    """Set if, and only if, there are calls to run. It is to be stored together with them."""
 
 
 @define
@@ -190,6 +193,8 @@ class Asker:
         if blamed in _IN_THE_TRANSCRIPT and isinstance(result, Finished):
             through = self._refused_through() | {str(blamed): live.session.high_water}
             record = evolve(record, refused=Refused(target.identity, through))
-        await self.run.report(record)
         was_cut = window.was_cut(question.entries, draft.tokens.prompt if draft.tokens else None)
+        if question.kind == "turn" and isinstance(result, Finished) and any(draft.calls()):
+            return Answer(result, draft, was_cut, record)
+        await self.run.report(record)
         return Answer(result, draft, was_cut)

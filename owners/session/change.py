@@ -9,7 +9,7 @@ from store import conversation, inbox, operations
 from store.conversation import Entry, Session
 from store.database import Db
 from store.inbox import Letter
-from store.operations import Receipt, Waiting
+from store.operations import Receipt, Turn, Waiting
 
 
 @frozen
@@ -26,9 +26,12 @@ class Change:
     session: Session
     waiting: Sequence[Waiting]
     letter_count: int
+    open_turn: Turn | None
     entries: Sequence[Entry] = ()
     receipts: Sequence[Receipt] = ()
     posted: Sequence[Posted] = ()
+    ends_draft: bool = False
+    """Its entries take the place of whatever the model had streamed."""
 
 
 def require_session(db: Db, session_id: str) -> Session:
@@ -49,6 +52,7 @@ def changed(
         require_session(db, session_id),
         operations.waiting(db, session_id),
         inbox.count(db, session_id),
+        operations.running_turn(db, session_id),
         entries,
         [receipt for receipt in receipts if receipt],
         posted,

@@ -18,4 +18,4 @@ def refuse_if_expired(db: Db, unknown_id: str, now: int) -> None:
 
 def require_fresh(db: Db, unknown_id: str, now: int) -> None:
     refuse_if_expired(db, unknown_id, now)
-    identity.require_fresh(unknown_id, now)
+    identity.refuse_if_early(unknown_id, now)

@@ -188,7 +188,7 @@ def end(db: Db, session_id: str, ending: Ending, now: int) -> Change:
     posted = []
     if ending.outcome != mail.RECALLED:  # or this would pay for the next work, which it is not
         posted = mail.forward(db, session_id, _report(ending), failed=ending.state != "completed")
-    return changed(db, session_id, entries, members, posted)
+    return evolve(changed(db, session_id, entries, members, posted), ends_draft=True)
 
 
 def _report(ending: Ending) -> str:

@@ -224,15 +224,15 @@ class Live:
 
     # Commits
 
-    def committed(self, change: Change, *, by_model: bool = False) -> None:
+    def committed(self, change: Change) -> None:
         before, self.session = self.session, change.session
         self._row_changed |= before != self.session
         for entry in change.entries:
             self._add_entry(entry)
-        if change.entries or (by_model and self._draft):
-            replaces = {"replaces_live_ids": [], "replaces_all_live": by_model}
+        if change.entries or (change.ends_draft and self._draft):
+            replaces = {"replaces_live_ids": [], "replaces_all_live": change.ends_draft}
             self._publish("committed", {"high_water": self.session.high_water} | replaces)
-        if by_model:
+        if change.ends_draft:
             self._draft = None
         for receipt in change.receipts:
             self._publish("input", {"input": wire.receipt(receipt)})

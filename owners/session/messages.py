@@ -146,17 +146,20 @@ class Consume(Message[Sequence[Entry]]):
 
 
 @frozen
-class RecordReply(Message[Sequence[Entry]]):
-    reply: Sequence[Entry]
-
-
-@frozen
 class RecordRequest(Message[None]):
     request: Request
     usage: Usage | None
     quota: Sequence[Quota]
     refused: Refused | None = None
     """Set if it succeeded only once something in the transcript had been left out."""
+
+
+@frozen
+class RecordReply(Message[Sequence[Entry]]):
+    """A reply that calls tools. It shares a sync with the record of its request."""
+
+    reply: Sequence[Entry]
+    request: RecordRequest
 
 
 @frozen

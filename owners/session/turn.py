@@ -122,12 +122,12 @@ class Turn:
             return self._interrupted(reply)
         if answer.was_cut:
             self._prompt_was_cut = True
-        calls = [entry for entry in reply if entry.kind == "tool_call"]
-        if not calls:
+        if answer.unstored is None:
             warning = notes.PROMPT_CUT if self._prompt_was_cut else None
             return Ending("completed", answer.result.cut_short or warning, reply)
 
-        context.transcript += await self._run.report(RecordReply(reply))
+        context.transcript += await self._run.report(RecordReply(reply, answer.unstored))
+        calls = [entry for entry in reply if entry.kind == "tool_call"]
         return await self._run_calls(calls, context)
 
     async def _run_calls(

@@ -49,9 +49,15 @@ class Workbench:
             self.ended_jobs.append(text)
             self._actor.wake()
 
-        session, on_change = self._live.session, self._live.invalidate
-        kernel = self._kernels.open(
-            self._nursery, session.id, session.active_workspace, on_change, self._tools, on_job_end
+        session = self._live.session
+        kernel = Kernel(
+            self._kernels,
+            self._nursery,
+            session.id,
+            session.active_workspace,
+            self._live.invalidate,
+            self._tools,
+            on_job_end,
         )
         kernel.toolbox.composed = self._composed_tools
         return kernel

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
-from owners.runtime.kernel import Kernels, Sandbox
+from owners.runtime.kernel import Kernel, Kernels, Sandbox
 from owners.settings.policy import Policy
 
 SECRET = "sk-test-0123456789abcdef"
@@ -21,8 +21,8 @@ class Session:
         self.notes = []
         self.jobs_at_notes = []
         self._changed = trio.Event()
-        self.kernel = kernels.open(
-            nursery, name, str(workspace), self._on_change, extra_tools, self._on_job_end
+        self.kernel = Kernel(
+            kernels, nursery, name, str(workspace), self._on_change, extra_tools, self._on_job_end
         )
 
     def _on_job_end(self, text):

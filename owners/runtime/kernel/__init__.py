@@ -3,28 +3,29 @@
 This package is the daemon's side. The program at the other end of the pipe is `creche_kernel`.
 """
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import attrs
 import trio
 
+from owners.refusal import Refusal
 from owners.runtime.kernel.core_tools import core_tools
 from owners.runtime.kernel.creche_kernel.calls import with_note
 from owners.runtime.kernel.jobs import describe_end
 from owners.runtime.kernel.launch import Launch, local_launch
 from owners.runtime.kernel.messages import Job, JobEnd
 from owners.runtime.kernel.outside import ShellOutside, outside_tool, throwaway
-from owners.runtime.kernel.process import KernelProcess, OnJobEnd, StopOutcome
+from owners.runtime.kernel.pool import Kernels as Kernels
+from owners.runtime.kernel.process import KernelProcess, StopOutcome
+from owners.runtime.kernel.sandbox import Confinement
 from owners.runtime.kernel.sandbox import Sandbox as Sandbox
 from owners.runtime.kernel.upgrade import INTERRUPTED, describe_tightening, stage
 from owners.runtime.kernel.upgrade import Upgrade as Upgrade
 from owners.runtime.tools import Tool, Toolbox, ToolResult
 from store.rows import Reason
 
-LIVE_KERNELS_MAX = 64
 JOB_COMMAND_CHARS_MAX = 4096
 
 _ENVIRONMENT_CHANGED = Reason("environment_changed", "A new kernel would get another environment.")
@@ -45,90 +46,6 @@ def _staleness(process: KernelProcess, launch: Launch, build: str | None) -> lis
     return [reason for reason, differs in differences.items() if differs]
 
 
-def _all_busy() -> str:
-    return (
-        f"All {LIVE_KERNELS_MAX} kernels are busy with other sessions' calls or "
-        "background jobs. Try again when one has finished."
-    )
-
-
-class Kernels:
-    """What a daemon's kernels share, and the cap on how many of them are live."""
-
-    def __init__(
-        self,
-        output_root: Path,
-        starts: trio.CapacityLimiter,
-        secrets: Callable[[], Collection[str]],
-        sandbox: Sandbox,
-    ) -> None:
-        self.sandbox = sandbox
-        self._output_root = output_root
-        self._starts = starts
-        self._secrets = secrets
-        self._live: set[KernelProcess] = set()
-        self._newest_build: str | None = None
-
-    def open(
-        self,
-        nursery: trio.Nursery,
-        session_id: str,
-        workspace: str,
-        on_change: Callable[[], None],
-        extra_tools: Sequence[Tool] = (),
-        on_job_end: Callable[[str], None] = lambda text: None,
-    ) -> "Kernel":
-        """A session's kernel. Its process starts at the first tool call and lives in `nursery`.
-
-        `on_job_end` gets a note for the model when a job ends by itself, just before the
-        `on_change` that takes the job off the list.
-        """
-
-        def report(job: Job, end: JobEnd) -> None:
-            on_job_end(describe_end(job, end, kernel.toolbox.clean))
-
-        def plan(confined: bool = True) -> Launch:
-            confinement = self.sandbox.confinement(session_id, workspace) if confined else None
-            return local_launch(workspace, folder, self._secrets(), kernel.environment, confinement)
-
-        def start(launch: Launch) -> KernelProcess | None:
-            return self._start(nursery, launch, on_change, report)
-
-        def staleness(process: KernelProcess) -> list[Reason]:
-            return _staleness(process, plan(), self._newest_build)
-
-        folder = (self._output_root / session_id).absolute()
-        kernel = Kernel(
-            self.sandbox, plan, start, staleness, folder, on_change, extra_tools, self._secrets
-        )
-        return kernel
-
-    def _note_build(self, build: str) -> None:
-        self._newest_build = build
-
-    def _start(
-        self,
-        nursery: trio.Nursery,
-        launch: Launch,
-        on_change: Callable[[], None],
-        on_job_end: OnJobEnd,
-    ) -> KernelProcess | None:
-        self._live = {process for process in self._live if process.live}
-        if len(self._live) >= LIVE_KERNELS_MAX:
-            idle = [process for process in self._live if process.idle]
-            if not idle:
-                return None
-            min(idle, key=lambda process: process.last_used).close("another session needed room")
-        process = KernelProcess(launch, on_change, on_job_end, self._note_build)
-        nursery.start_soon(process.run, self._starts)
-        self._live.add(process)
-        return process
-
-
-class _Plan(Protocol):
-    def __call__(self, confined: bool = True) -> Launch: ...
-
-
 class _KernelToolbox(Toolbox):
     own: Callable[[], Sequence[Tool]]
     """The kernel's tools, which follow the sandbox."""
@@ -139,29 +56,29 @@ class _KernelToolbox(Toolbox):
 
 
 class Kernel:
-    """A session's tools, over one process after another."""
+    """A session's tools, over one process after another. The first starts at the first call."""
 
     def __init__(
         self,
-        sandbox: Sandbox,
-        plan: _Plan,
-        start: Callable[[Launch], KernelProcess | None],
-        staleness: Callable[[KernelProcess], list[Reason]],
-        output_folder: Path,
+        pool: Kernels,
+        nursery: trio.Nursery,
+        session_id: str,
+        workspace: str,
         on_change: Callable[[], None],
-        extra_tools: Sequence[Tool],
-        secrets: Callable[[], Collection[str]],
+        extra_tools: Sequence[Tool] = (),
+        on_job_end: Callable[[str], None] = lambda text: None,
     ) -> None:
-        self.toolbox = _KernelToolbox(extra_tools, secrets)
+        """`on_job_end` gets a note for the model when a job ends by itself, just before the
+        `on_change` that takes the job off the list.
+        """
+        self.toolbox = _KernelToolbox(extra_tools, pool.secrets)
         self.toolbox.own = self._own_tools
         self.environment: Mapping[str, str] | None = None
         """For the next process that starts. With None, it gets the daemon's."""
-        self._sandbox = sandbox
-        self._plan = plan
-        self._start = start
-        self._staleness = staleness
-        self._output_folder = output_folder
-        self._on_change = on_change
+        self._pool, self._sandbox, self._nursery = pool, pool.sandbox, nursery
+        self._session_id, self._workspace = session_id, workspace
+        self._output_folder = (pool.output_root / session_id).absolute()
+        self._on_change, self._on_job_end = on_change, on_job_end
         self._process: KernelProcess | None = None
         self._staged: KernelProcess | None = None
 
@@ -178,7 +95,7 @@ class Kernel:
         jobs = self._process.jobs if self._process else []
         known = state in ("none", "attached")
         live = self._live
-        reasons = self._staleness(live) if live else []
+        reasons = _staleness(live, self._plan(), self._pool.newest_build) if live else []
         confined = live.launch.confinement is not None if live else None
         return {
             "instance_id": self.instance_id,
@@ -217,8 +134,10 @@ class Kernel:
         if refusal := self._sandbox.refusal:
             return attrs.evolve(failed, failure=Reason("sandbox_required", refusal))
         with old.in_use():  # Or it might be the one that is closed to make room.
-            if (new := self._start(self._plan())) is None:
-                return attrs.evolve(failed, failure=Reason("kernels_busy", _all_busy()))
+            try:
+                new = self._start(self._plan())
+            except Refusal as busy:
+                return attrs.evolve(failed, failure=Reason(busy.problem.code, busy.problem.detail))
             self._staged = loser = new
             try:
                 with new.in_use():
@@ -243,6 +162,21 @@ class Kernel:
         for process in processes:
             await process.ended.wait()
 
+    def _confinement(self) -> Confinement | None:
+        return self._sandbox.confinement(self._session_id, self._workspace)
+
+    def _plan(self, *, confined: bool = True) -> Launch:
+        secrets, confinement = self._pool.secrets(), self._confinement() if confined else None
+        return local_launch(
+            self._workspace, self._output_folder, secrets, self.environment, confinement
+        )
+
+    def _start(self, launch: Launch) -> KernelProcess:
+        def report(job: Job, end: JobEnd) -> None:
+            self._on_job_end(describe_end(job, end, self.toolbox.clean))
+
+        return self._pool.start(self._nursery, launch, self._on_change, report)
+
     def _show(self, job: Job, confined: bool | None) -> dict[str, Any]:
         command = self.toolbox.clean(job.command)[:JOB_COMMAND_CHARS_MAX]
         # Outside its sandbox, a job's pid is some other process's.
@@ -261,11 +195,10 @@ class Kernel:
         if refusal := self._sandbox.refusal:
             return ToolResult("error", refusal)
         try:
-            launch = await throwaway(self._plan(confined=False), self._plan().confinement)
+            launch = await throwaway(self._plan(confined=False), self._confinement())
         except OSError as error:
             return ToolResult("error", f"Not run: {error}")
-        if (process := self._start(launch)) is None:
-            return ToolResult("error", _all_busy())
+        process = self._start(launch)
         arguments = {"command": given.command, "timeout_ms": given.timeout_ms, "background": False}
         try:
             return await process.call("shell", arguments, stop, self.toolbox)
@@ -276,7 +209,7 @@ class Kernel:
     def _is_too_free(self, process: KernelProcess) -> bool:
         if not process.live:
             return False
-        has, may = process.launch.confinement, self._plan().confinement
+        has, may = process.launch.confinement, self._confinement()
         return bool(self._sandbox.refusal or (may and not (has and has.is_within(may))))
 
     async def _call(self, name: str, arguments: dict[str, Any], stop: trio.Event) -> ToolResult:
@@ -293,9 +226,7 @@ class Kernel:
         if refusal := self._sandbox.refusal:
             return ToolResult("error", refusal)
         if self._process is None or not self._process.live:
-            if (process := self._start(self._plan())) is None:
-                return ToolResult("error", _all_busy())
-            self._process = process
+            self._process = self._start(self._plan())
             self._on_change()
         result = await self._process.call(name, arguments, stop, self.toolbox)
         if note is None:
