@@ -47,9 +47,9 @@ TURN_POINTS = named(
     "session.create",
     "input.admit",
     "turn.consume",
-    "turn.request",
     "turn.reply",
     "turn.result",
+    "turn.request",
     "turn.end",
 )
 START_POINTS = named("store.migrate", "turn.abandon", "store.sweep")

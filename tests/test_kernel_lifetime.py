@@ -22,6 +22,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a child s
 
 DAEMON = """
 import pathlib, sys, trio
+from owners.runtime.kernel import Kernel
 from tests.support.kernel import make_kernels
 
 async def main(workspace, command, code):

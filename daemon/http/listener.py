@@ -48,6 +48,7 @@ class _EagerLock:
         self._lock = trio.Lock()
 
     async def __aenter__(self) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
         try:
             self._lock.acquire_nowait()
         except trio.WouldBlock:

@@ -1,6 +1,5 @@
 """One attempt at a model: send the request, and stream the reply through a decoder."""
 
-import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -23,7 +22,6 @@ from store.rows import Reason
 
 FIRST_TOKEN_SECONDS_MAX = 900.0  # a local model may read a long prompt for minutes
 SILENCE_SECONDS_MAX = 300.0
-SPARE_PATIENCE_SHARE = 0.01
 WIND_DOWN_SECONDS_MAX = 2.0
 ERROR_BODY_BYTES_MAX = 64 * 1024
 REASON_CHARS_MAX = 1000
@@ -137,7 +135,6 @@ class _Reply:
         self._silence_seconds = target.silence_seconds or SILENCE_SECONDS_MAX
         self._decoder, self._listen = CODECS[target.protocol].new_decoder(), listen
         self._stopped: Failure | None = None
-        self._renewed_until = -math.inf
 
     async def read(self, response: httpx2.Response) -> None:
         splitter = Splitter()
@@ -164,17 +161,10 @@ class _Reply:
             for event in self._decoder.feed(frame):
                 self._stopped = self._stopped or self._listen(event)
                 if isinstance(event, CallDelta) or (isinstance(event, TextDelta) and event.text):
-                    self._renew_patience()
+                    self.patience.deadline = trio.current_time() + self._silence_seconds
         if self._decoder.result:  # only the count of tokens should still follow
             wind_down = trio.current_time() + WIND_DOWN_SECONDS_MAX
             self.patience.deadline = min(self.patience.deadline, wind_down)
-
-    def _renew_patience(self) -> None:
-        """With a little to spare, because to move a deadline costs more than to decode a delta."""
-        due = trio.current_time() + self._silence_seconds
-        if due > self._renewed_until:
-            self._renewed_until = due + self._silence_seconds * SPARE_PATIENCE_SHARE
-            self.patience.deadline = self._renewed_until
 
     def verdict(self) -> Finished | Failure:
         how = "went silent" if self.patience.cancelled_caught else "closed the stream"
