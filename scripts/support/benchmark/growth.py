@@ -22,6 +22,7 @@ STORED_RATIO_MAX = 1.5
 STARTS, READS = 7, 7
 TURNS, TURNS_TIMED = 200, 21
 STREAMS, STREAM_SECONDS_APART = 50, 0.2
+STREAM_DELTAS = 3000  # ten minutes' worth: the daemon is stopped long before
 PROBES, PROBE_SECONDS_APART = 300, 0.05
 ACKNOWLEDGEMENT_MS_MAX = 50
 WATCHERS = 10
@@ -97,36 +98,38 @@ def _long_session(plan: Plan) -> Iterator[Row]:
     yield _row("The whole turn", usual, large, "ms", "the request's ratio", is_met)
 
 
-def _acknowledgement_p99(plan: Plan, streams: int) -> float:
-    probes, times = plan.size(PROBES), []
+def _among_streams(plan: Plan, streams: int) -> tuple[float, float]:
+    """The acknowledgement's p99, and the deltas a second that reached the watchers meanwhile."""
+    times = []
     with (daemon := plan.new(Creche)).warm():
-        probed = [daemon.create() for _ in range(probes)]
-        crowd = [daemon.create() for _ in range(streams)]
-        # Long enough for them all to start, and then for every probe.
-        seconds = 1 + (streams + probes) * PROBE_SECONDS_APART * 1.5
-        deltas, streaming = math.ceil(seconds / STREAM_SECONDS_APART), []
+        probed = [daemon.create() for _ in range(plan.size(PROBES))]
+        crowd, streaming = [daemon.create() for _ in range(streams)], []
         for session_id in crowd:
-            streaming.append(daemon.stream(session_id, deltas, STREAM_SECONDS_APART))
+            streaming.append(daemon.stream(session_id, STREAM_DELTAS, STREAM_SECONDS_APART))
             time.sleep(PROBE_SECONDS_APART / 2)
+
+        def heard() -> int:
+            return sum("".join(turn.heard).count(" ") for turn in streaming)
+
+        heard_before, began = heard(), time.perf_counter()
         for session_id in probed:
             turn = daemon.begin(session_id)
             times.append((turn.acknowledged_at - turn.began_at) * 1e3)
             time.sleep(PROBE_SECONDS_APART)
+        rate = (heard() - heard_before) / (time.perf_counter() - began)
         if not all(turn.heard and not turn.over.is_set() for turn in streaming):
             sys.exit("The sessions did not all stream for as long as the probes took.")
-        for turn in streaming:
-            turn.wait()
-    return sorted(times)[math.ceil(len(times) * 0.99) - 1]
+    return sorted(times)[math.ceil(len(times) * 0.99) - 1], rate
 
 
 def _crowd(plan: Plan) -> Iterator[Row]:
     counts = [plan.size(STREAMS), plan.size(STREAMS) * FACTOR]
-    usual, large = (_acknowledgement_p99(plan, count) for count in counts)
+    (usual, usual_rate), (large, large_rate) = (_among_streams(plan, count) for count in counts)
     yield Row(["**Sessions that stream 5 deltas a second**", *map(figure, counts), ""])
+    yield _row("Deltas watched a second", usual_rate, large_rate, "", "", True)
     is_met = max(usual, large) < ACKNOWLEDGEMENT_MS_MAX
-    yield _row(
-        "Input acknowledged, p99", usual, large, "ms", f"{ACKNOWLEDGEMENT_MS_MAX} ms", is_met
-    )
+    goal = f"{ACKNOWLEDGEMENT_MS_MAX} ms"
+    yield _row("Input acknowledged, p99", usual, large, "ms", goal, is_met)
 
 
 class _Counted(Creche):
