@@ -54,6 +54,9 @@ class Subscription:
 class Bus:
     def __init__(self) -> None:
         self.subscriptions: set[Subscription] = set()
+        self.flushing = trio.Lock()
+        """Sessions flush by turns, one in each pass of the scheduler. So on a busy processor it is
+        their deltas that wait, and merge, and not each of the many steps of a request."""
         self._closed = False
 
     @contextmanager

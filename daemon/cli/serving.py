@@ -13,6 +13,9 @@ from daemon.home import Home
 from daemon.listening import Listening
 
 GC_ALLOCATIONS = 10_000  # at the default of 700, collecting takes a tenth of the daemon's start
+# The store's thread must win the GIL back after each call into SQLite. From a busy loop that
+# takes one switch interval, 5 ms by default, and a commit makes dozens of calls.
+THREAD_SWITCH_SECONDS = 0.0002
 
 
 @click.command()
@@ -58,6 +61,7 @@ def serve(as_service: bool, **options: Any) -> None:
       creche serve --port 7420 --public-host creche.example.com
     """
     gc.set_threshold(GC_ALLOCATIONS)
+    sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     # Imported here, so that the other commands never pay for the server.
     from daemon import process
     from daemon.http.guards import Access

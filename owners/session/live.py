@@ -132,9 +132,10 @@ class Live:
         while True:
             await self._stirred.wait()
             await trio.sleep(FLUSH_SECONDS)
-            self.flush()
-            self._stirred = trio.Event()
-            self._announce()
+            async with self._bus.flushing:
+                self.flush()
+                self._stirred = trio.Event()
+                self._announce()
 
     def _announce(self) -> None:
         if self._row_changed:
