@@ -72,7 +72,8 @@ async def test_an_edit_waits_for_approval_and_a_denial_reaches_the_model(
     assert file.read_text() == "one\nthree\n"
 
     await (await model.asked()).call(("shell", {"command": "rm a.txt #\u202etxt"}))
-    await expect(page.locator(".approval pre")).to_have_text("rm a.txt #\\u{202e}txt")
+    shell_approval = page.get_by_role("region", name="Allow shell?")
+    await expect(shell_approval.locator("pre")).to_have_text("rm a.txt #\\u{202e}txt")
     second_click = {"detail": 2}
     await page.get_by_role("button", name="Approve").dispatch_event("click", second_click)
     await page.get_by_label("Reason to deny").fill("Keep it")
