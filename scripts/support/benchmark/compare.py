@@ -41,7 +41,7 @@ IDLE = Measure("Memory when idle", "MiB", 0.8)
 IDLE_RESIDENT = Measure("The same, as resident size", "MiB", None, 62)
 LOADED = Measure(f"Memory after {SESSIONS} sessions", "MiB", 0.45)
 PROMPT = Measure("Prompt and tool definitions", "kB", 0.75)
-READY = Measure("Start to ready, ratio to OpenCode", "s", 0.6, 0.8, "OpenCode")
+READY = Measure("Start to ready", "s", 0.6, 0.8, "OpenCode")
 MEASURES = (
     *(ACKNOWLEDGED, FIRST_TOKEN, DELTA_CPU, CROWD_CPU),
     *(IDLE, IDLE_RESIDENT, LOADED, PROMPT, READY),
@@ -107,7 +107,7 @@ def judge(measure: Measure, ours: float, theirs: dict[str, float]) -> Row:
     if theirs:
         best = min(value for name, value in theirs.items() if name.startswith(measure.rival_prefix))
         judged, goal, unit = ours / best, measure.ratio_max, ""
-        cells.append(f"{judged:.2f}")
+        cells.append(f"{judged:.2f}" + (f" of {only}" if (only := measure.rival_prefix) else ""))
     else:
         judged, goal, unit = ours, measure.alone_max, measure.unit
     return Row(cells, f"{goal:g} {unit}".strip(), judged <= goal) if goal else Row(cells)

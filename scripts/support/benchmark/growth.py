@@ -22,8 +22,9 @@ STORED_RATIO_MAX = 1.5
 STARTS, READS = 7, 7
 TURNS, TURNS_TIMED = 200, 21
 STREAMS, STREAM_SECONDS_APART = 50, 0.2
+STREAM_STARTS_APART = 0.025
 STREAM_DELTAS = 3000  # ten minutes' worth: the daemon is stopped long before
-PROBES, PROBE_SECONDS_APART = 300, 0.05
+PROBES, PROBE_SECONDS_APART = 300, 0.2  # each is a whole turn, and must not be the load
 ACKNOWLEDGEMENT_MS_MAX = 50
 WATCHERS = 10
 
@@ -106,7 +107,7 @@ def _among_streams(plan: Plan, streams: int) -> tuple[float, float]:
         crowd, streaming = [daemon.create() for _ in range(streams)], []
         for session_id in crowd:
             streaming.append(daemon.stream(session_id, STREAM_DELTAS, STREAM_SECONDS_APART))
-            time.sleep(PROBE_SECONDS_APART / 2)
+            time.sleep(STREAM_STARTS_APART)
 
         def heard() -> int:
             return sum("".join(turn.heard).count(" ") for turn in streaming)

@@ -1,0 +1,42 @@
+"""The benchmark as a command, at sizes too small to time anything."""
+
+import subprocess
+import sys
+from importlib import import_module
+from pathlib import Path
+
+import pytest
+
+SUPPORT = Path(__file__).parents[1] / "scripts/support"
+
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
+
+
+@pytest.mark.parametrize(
+    ("part", "row"),
+    [
+        ("compare", "| Memory after 100 sessions | "),
+        ("tools", "| Kernel's memory, "),
+        ("growth", "| Encodings of each text event | 1 | 1 | 1.00 | 1 |"),
+        ("soak", "| Open descriptors | "),
+        ("clients", "| `creche sessions` | "),
+    ],
+    ids=lambda value: value if value.isalpha() else "",
+)
+def test_each_part_drives_a_real_daemon_and_prints_its_table(part, row, tmp_path):
+    command = [sys.executable, "-m", "benchmark", part, "--quick", "--folder", tmp_path]
+    result = subprocess.run(command, cwd=SUPPORT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    assert row in result.stdout
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_goal_is_judged_against_the_best_rival_unless_it_names_one(monkeypatch):
+    monkeypatch.syspath_prepend(SUPPORT)
+    compare = import_module("benchmark.compare")
+    theirs = {"OpenCode": 10, "Codex": 4}
+    missed = compare.judge(compare.ACKNOWLEDGED, 3, theirs)
+    assert (missed.cells[-1], missed.is_met) == ("0.75", False)
+    assert compare.judge(compare.ACKNOWLEDGED, 2, theirs).is_met
+    ready = compare.judge(compare.READY, 5, theirs)
+    assert (ready.cells[-1], ready.is_met) == ("0.50 of OpenCode", True)
