@@ -40,3 +40,20 @@ def test_a_goal_is_judged_against_the_best_rival_unless_it_names_one(monkeypatch
     assert compare.judge(compare.ACKNOWLEDGED, 2, theirs).is_met
     ready = compare.judge(compare.READY, 5, theirs)
     assert (ready.cells[-1], ready.is_met) == ("0.50 of OpenCode", True)
+
+
+def test_only_a_rival_may_try_a_workload_again_after_losing_text(monkeypatch):
+    monkeypatch.syspath_prepend(SUPPORT)
+    compare, rivals = import_module("benchmark.compare"), import_module("benchmark.rivals")
+    tried = []
+
+    def loses_text_once(plan, daemon):
+        tried.append(daemon.name)
+        yield compare.DELTA_CPU, len(tried)
+        if tried.count(daemon.name) == 1:
+            raise compare.TextLost("lost")
+
+    rival, ours = object.__new__(rivals.Codex), object.__new__(compare.Creche)
+    assert compare.sample(loses_text_once, None, rival) == [(compare.DELTA_CPU, 2)]
+    with pytest.raises(compare.TextLost):
+        compare.sample(loses_text_once, None, ours)

@@ -3,18 +3,19 @@
 import json
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
 from attrs import frozen
 from installing import say
 
-from benchmark.contender import Contender
+from benchmark.contender import Contender, TextLost
 from benchmark.creche import Creche
 from benchmark.plan import Plan, Row, Table, figure
 
 ROUNDS = 3
+RIVAL_RETRIES = 2
 STARTS = 3
 SETTLE_SECONDS = 3
 SESSIONS = 100
@@ -102,6 +103,18 @@ def _streams(plan: Plan, daemon: Contender) -> Samples:
         yield CROWD_CPU, daemon.cpu_seconds() - before
 
 
+def sample(
+    workload: Callable[[Plan, Contender], Samples], plan: Plan, daemon: Contender
+) -> list[tuple[Measure, float]]:
+    """A rival's stream can break off under load, and it may try again. creche may not."""
+    for _ in range(0 if isinstance(daemon, Creche) else RIVAL_RETRIES):
+        try:
+            return list(workload(plan, daemon))
+        except TextLost as lost:
+            say(f"{daemon.name} tries again. {lost}")
+    return list(workload(plan, daemon))
+
+
 def judge(measure: Measure, ours: float, theirs: dict[str, float]) -> Row:
     cells = [measure.name, *(figure(value, measure.unit) for value in (ours, *theirs.values()))]
     if theirs:
@@ -120,7 +133,7 @@ def measure(plan: Plan) -> Table:
             say(f"measuring {kind.name}")
             daemon = plan.new(kind)
             for workload in (_starts, _sessions, _streams):
-                for what, value in workload(plan, daemon):
+                for what, value in sample(workload, plan, daemon):
                     samples[kind.name, what].append(value)
     rivals, rows = [kind.name for kind in plan.rivals], []
     for what in MEASURES:

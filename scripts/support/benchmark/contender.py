@@ -24,6 +24,10 @@ POLL_SECONDS = 0.005
 MIB = 2**20
 
 
+class TextLost(SystemExit):
+    """Unless it is caught, it ends the run with its message."""
+
+
 @define
 class Turn:
     """Times are by `time.perf_counter`."""
@@ -38,7 +42,8 @@ class Turn:
 
     def wait(self) -> "Turn":
         if not self.over.wait(WAIT_SECONDS_MAX) or "".join(self.heard) != self.expected:
-            sys.exit(f"A turn did not stream what the model said: {''.join(self.heard)[-200:]!r}")
+            last = "".join(self.heard)[-40:]
+            raise TextLost(f"A turn did not stream all that the model said. It ended {last!r}.")
         return self
 
 
