@@ -23,6 +23,7 @@ from store.rows import Reason
 FIRST_TOKEN_SECONDS_MAX = 900.0  # a local model may read a long prompt for minutes
 SILENCE_SECONDS_MAX = 300.0
 WIND_DOWN_SECONDS_MAX = 2.0
+GIVE_WAY_SECONDS_APART = 0.1
 ERROR_BODY_BYTES_MAX = 64 * 1024
 REASON_CHARS_MAX = 1000
 KEY_START_CHARS = 64
@@ -52,6 +53,7 @@ class Transport:
     def __init__(self, bearer: Bearer | None = None) -> None:
         self._bearer, clients = bearer, Clients()
         self.client_for, self.aclose = clients.for_url, clients.aclose
+        self._queue = trio.Lock()
 
     async def with_token(self, target: Target) -> Target:
         """With its account's token, or if it has one already, with another. It may refuse."""
@@ -79,7 +81,7 @@ class Transport:
         except (ValueError, OSError, httpx2.InvalidURL):  # whose words may quote a password
             return Failure(_BAD_ENVIRONMENT)
         try:
-            result = await _exchange(client, target, request, listen)
+            result = await _exchange(client, target, request, _Reply(target, listen, self._queue))
         except httpx2.TransportError as error:
             detail = f"No answer from {target.endpoint}: {str(error) or type(error).__name__}"
             result = Failure(Reason("provider_unreachable", detail), retryable=True)
@@ -110,11 +112,11 @@ def _as_an_account(failure: Failure) -> Failure:
 
 
 async def _exchange(
-    client: httpx2.AsyncClient, target: Target, request: Json, listen: Listener
+    client: httpx2.AsyncClient, target: Target, request: Json, reply: "_Reply"
 ) -> Finished | Failure:
     url, body = target.url(CODECS[target.protocol].path), orjson.dumps(request)
     headers = target.headers() | {"Content-Type": "application/json", "Accept": "text/event-stream"}
-    reply, response = _Reply(target, listen), None
+    response = None
     with reply.patience:
         async with client.stream("POST", url, content=body, headers=headers) as response:
             if response.status_code != 200:
@@ -129,12 +131,13 @@ async def _exchange(
 class _Reply:
     """Carries a body's bytes through the decoder to the listener, and keeps the time."""
 
-    def __init__(self, target: Target, listen: Listener) -> None:
+    def __init__(self, target: Target, listen: Listener, queue: trio.Lock) -> None:
         first_token_seconds = target.first_token_seconds or FIRST_TOKEN_SECONDS_MAX
         self.patience = trio.move_on_after(first_token_seconds)
         self._silence_seconds = target.silence_seconds or SILENCE_SECONDS_MAX
         self._decoder, self._listen = CODECS[target.protocol].new_decoder(), listen
         self._stopped: Failure | None = None
+        self._queue, self._gives_way_at = queue, trio.current_time() + GIVE_WAY_SECONDS_APART
 
     async def read(self, response: httpx2.Response) -> None:
         splitter = Splitter()
@@ -148,12 +151,23 @@ class _Reply:
                     self._stopped = self._stopped or Failure(_FRAME_TOO_LARGE)
                 if self._stopped:
                     self.patience.cancel()
+                elif trio.current_time() > self._gives_way_at and not self._decoder.result:
+                    await self._give_way()
         except httpx2.TransportError:
             if self._decoder.result is None:
                 raise
         self._hear(splitter.close())
         if splitter.is_foreign and "event-stream" not in response.headers.get("content-type", ""):
             self._stopped = Failure(_NOT_A_MODEL)
+
+    async def _give_way(self) -> None:
+        """One reply leaves the queue in each pass of the scheduler, which keeps the passes short.
+
+        So on a busy processor it is deltas that wait, in their sockets, and not clients' requests.
+        """
+        with trio.CancelScope(shield=True):  # a cancellation here would leave `read`'s loop early
+            async with self._queue:
+                self._gives_way_at = trio.current_time() + GIVE_WAY_SECONDS_APART
 
     def _hear(self, frames: list[Frame]) -> None:
         # Keep-alives show that a proxy is alive, not that the model is, so they earn no patience.
