@@ -4,7 +4,6 @@ import re
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import cast
 
 from attrs import frozen
 from yaml12 import parse_yaml
@@ -35,7 +34,9 @@ def _scalar(value: str) -> str:
     """People write `Use when: a test fails, as in #12`, which YAML would refuse or cut short."""
     if value.lstrip()[:1] in ('"', "'", ">", "|"):
         with suppress(ValueError):
-            value = cast(dict[str, str], parse_yaml(f"value: {value}"))["value"]
+            match parse_yaml(f"value: {value}"):
+                case {"value": str(unquoted)}:
+                    value = unquoted
     return mend(" ".join(value.split()))
 
 
