@@ -229,6 +229,14 @@ async def test_cells_await_on_the_loop_that_a_library_has_bound_itself_to(sessio
     assert await session.ok("python", code="await library.answer") == "7\n"
 
 
+@pytest.mark.skipif(sys.version_info >= (3, 14), reason="asyncio no longer makes a loop unasked")
+async def test_what_a_library_leaves_on_the_loop_runs_between_cells(session, workspace, beacon):
+    library = f"import asyncio\ndef light(): {beacon.python}\n"
+    (workspace / "library.py").write_text(f"{library}asyncio.get_event_loop().call_soon(light)")
+    await session.ok("python", code="import library")
+    await beacon.lit()
+
+
 async def test_without_a_venv_nothing_reaches_creches_own_environment(session, monkeypatch):
     if sys.prefix == sys.base_prefix:
         pytest.skip("creche is not in an environment of its own")

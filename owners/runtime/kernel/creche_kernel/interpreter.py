@@ -135,6 +135,8 @@ class Interpreter:
                     return self._loop.run_cell(self._run_async(parts))
             for part in parts:  # Outside the loop, so that `asyncio.run` works.
                 exec(part, self._namespace)
+            if "asyncio" in sys.modules:  # A library may have left a task to run between cells.
+                self._loop = self._loop or EventLoop(self._first_path)
         except BaseException as error:
             return _report(error)
         return True
