@@ -1,6 +1,8 @@
 """Replies as servers really send them, through the transport, into a draft."""
 
 import json
+import math
+from types import SimpleNamespace
 
 import httpx2
 import pytest
@@ -457,3 +459,49 @@ def test_the_first_token_and_the_later_ones_have_their_own_limits():
     assert "went silent" in heard.result.reason.detail
     assert heard.seconds == pytest.approx(609)
     assert Heard(CHAT, 601, **limits).seconds == pytest.approx(600)
+
+
+def kept_waiting(seconds, *, cancelled_after=math.inf):
+    """A reply that must wait for its go at reading, as among very many others."""
+    chunks = [sse(delta(content="a")), sse(delta(content="b")), sse(delta(content="c"), finish())]
+    seen = SimpleNamespace(text="", result=None, was_stranded=False)
+
+    async def body():
+        try:
+            for chunk in chunks:
+                await trio.sleep(0.5)
+                yield chunk
+        except GeneratorExit:
+            seen.was_stranded = True
+            raise
+
+    def listen(event):
+        seen.text += getattr(event, "text", "")
+
+    async def hold(lock):
+        async with lock:
+            await trio.sleep(seconds)
+
+    async def attempt():
+        transport, url = Transport(), "http://127.0.0.1/v1"
+        target = Target(profile="p", protocol=CHAT, endpoint=url, model="m", silence_seconds=1)
+        server = httpx2.MockTransport(lambda _: httpx2.Response(200, content=body()))
+        async with httpx2.AsyncClient(transport=server) as client, trio.open_nursery() as others:
+            transport.client_for = lambda endpoint: client
+            others.start_soon(hold, transport.reading)
+            with trio.move_on_after(cancelled_after):
+                seen.result = await transport.attempt(target, {}, listen)
+            seen.seconds = trio.current_time()
+
+    trio.run(attempt, clock=MockClock(autojump_threshold=0))
+    return seen
+
+
+def test_waiting_behind_other_replies_loses_no_text_and_is_not_the_providers_silence():
+    seen = kept_waiting(10)
+    assert (seen.text, type(seen.result), seen.seconds) == ("abc", Finished, 11)
+
+
+def test_a_reply_that_is_cancelled_while_it_waits_ends_at_its_next_read():
+    seen = kept_waiting(10, cancelled_after=5)
+    assert (seen.text, seen.result, seen.was_stranded) == ("a", None, False)

@@ -70,6 +70,7 @@ class _Connection:
 
     async def serve(self, app: ASGIWrapper, config: Config) -> None:
         server = TCPServer(app, config, self.context, cast(Any, {}), cast(Any, self))
+        assert isinstance(server.send_lock, trio.Lock)
         server.send_lock = cast(Any, _EagerLock())
         await server
 

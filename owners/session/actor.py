@@ -62,7 +62,7 @@ class Actor:
         self.exited = trio.Event()
         self.is_stale = False
         self._runtime, self._around, self._caller = runtime, around, Caller(self.id)
-        self._mirror = Mirror(stored, runtime.ledger, runtime.clock, self._announce)
+        self._mirror = Mirror(stored, runtime.ledger, runtime.clock, self._on_change)
         self._run: Run | None = None
         self._is_reserved = False
         self._farewell: Callable[[], Refusal] | None = None
@@ -246,7 +246,7 @@ class Actor:
                 return await self._handle_report(self._run, message)
         return None
 
-    def _announce(self, change: Change) -> None:
+    def _on_change(self, change: Change) -> None:
         self.live.committed(change)
         for posted in change.posted:
             self._around.announce(posted)

@@ -1,5 +1,6 @@
 """One attempt at a model: send the request, and stream the reply through a decoder."""
 
+import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -53,7 +54,7 @@ class Transport:
     def __init__(self, bearer: Bearer | None = None) -> None:
         self._bearer, clients = bearer, Clients()
         self.client_for, self.aclose = clients.for_url, clients.aclose
-        self._queue = trio.Lock()
+        self.reading = trio.Lock()
 
     async def with_token(self, target: Target) -> Target:
         """With its account's token, or if it has one already, with another. It may refuse."""
@@ -81,7 +82,7 @@ class Transport:
         except (ValueError, OSError, httpx2.InvalidURL):  # whose words may quote a password
             return Failure(_BAD_ENVIRONMENT)
         try:
-            result = await _exchange(client, target, request, _Reply(target, listen, self._queue))
+            result = await _exchange(client, target, request, _Reply(target, listen, self.reading))
         except httpx2.TransportError as error:
             detail = f"No answer from {target.endpoint}: {str(error) or type(error).__name__}"
             result = Failure(Reason("provider_unreachable", detail), retryable=True)
@@ -131,13 +132,13 @@ async def _exchange(
 class _Reply:
     """Carries a body's bytes through the decoder to the listener, and keeps the time."""
 
-    def __init__(self, target: Target, listen: Listener, queue: trio.Lock) -> None:
+    def __init__(self, target: Target, listen: Listener, reading: trio.Lock) -> None:
         first_token_seconds = target.first_token_seconds or FIRST_TOKEN_SECONDS_MAX
         self.patience = trio.move_on_after(first_token_seconds)
         self._silence_seconds = target.silence_seconds or SILENCE_SECONDS_MAX
         self._decoder, self._listen = CODECS[target.protocol].new_decoder(), listen
         self._stopped: Failure | None = None
-        self._queue, self._gives_way_at = queue, trio.current_time() + GIVE_WAY_SECONDS_APART
+        self._reading, self._gives_way_at = reading, trio.current_time() + GIVE_WAY_SECONDS_APART
 
     async def read(self, response: httpx2.Response) -> None:
         splitter = Splitter()
@@ -161,13 +162,16 @@ class _Reply:
             self._stopped = Failure(_NOT_A_MODEL)
 
     async def _give_way(self) -> None:
-        """One reply leaves the queue in each pass of the scheduler, which keeps the passes short.
+        """One reply gets the lock in each pass of the scheduler, which keeps the passes short.
 
         So on a busy processor it is deltas that wait, in their sockets, and not clients' requests.
         """
+        patience_left = self.patience.deadline - trio.current_time()
+        self.patience.deadline = math.inf  # this wait is not the provider's silence
         with trio.CancelScope(shield=True):  # a cancellation here would leave `read`'s loop early
-            async with self._queue:
+            async with self._reading:
                 self._gives_way_at = trio.current_time() + GIVE_WAY_SECONDS_APART
+        self.patience.deadline = trio.current_time() + patience_left
 
     def _hear(self, frames: list[Frame]) -> None:
         # Keep-alives show that a proxy is alive, not that the model is, so they earn no patience.
