@@ -1,5 +1,6 @@
 """The benchmark as a command, at sizes too small to time anything."""
 
+import math
 import subprocess
 import sys
 from importlib import import_module
@@ -42,18 +43,17 @@ def test_a_goal_is_judged_against_the_best_rival_unless_it_names_one(monkeypatch
     assert (ready.cells[-1], ready.is_met) == ("0.50 of OpenCode", True)
 
 
-def test_only_a_rival_may_try_a_workload_again_after_losing_text(monkeypatch):
+def test_lost_text_costs_a_rival_its_sample_and_creche_the_run(monkeypatch):
     monkeypatch.syspath_prepend(SUPPORT)
     compare, rivals = import_module("benchmark.compare"), import_module("benchmark.rivals")
-    tried = []
 
-    def loses_text_once(plan, daemon):
-        tried.append(daemon.name)
-        yield compare.DELTA_CPU, len(tried)
-        if tried.count(daemon.name) == 1:
-            raise compare.TextLost("lost")
+    def workload():
+        yield compare.DELTA_CPU, 1
+        raise compare.TextLost("lost")
 
     rival, ours = object.__new__(rivals.Codex), object.__new__(compare.Creche)
-    assert compare.sample(loses_text_once, None, rival) == [(compare.DELTA_CPU, 2)]
+    assert list(compare.sample(workload(), rival)) == [(compare.DELTA_CPU, 1)]
     with pytest.raises(compare.TextLost):
-        compare.sample(loses_text_once, None, ours)
+        list(compare.sample(workload(), ours))
+    row = compare.judge(compare.CROWD_CPU, 1, {"OpenCode": math.inf, "Codex": 4})
+    assert row.cells[2:] == ["never finished", "4 s", "0.25"]

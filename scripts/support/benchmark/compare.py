@@ -1,9 +1,10 @@
 """The same workloads for creche and for each rival, in turn, for a few rounds."""
 
 import json
+import math
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
 
@@ -15,7 +16,6 @@ from benchmark.creche import Creche
 from benchmark.plan import Plan, Row, Table, figure
 
 ROUNDS = 3
-RIVAL_RETRIES = 2
 STARTS = 3
 SETTLE_SECONDS = 3
 SESSIONS = 100
@@ -27,7 +27,7 @@ CROWD, CROWD_DELTAS, CROWD_SECONDS_APART = 50, 200, 0.02
 class Measure:
     name: str
     unit: str
-    ratio_max: float | None
+    ratio_max: float
     """To the best rival."""
     alone_max: float | None = None
     """The goal of a run without rivals."""
@@ -39,13 +39,14 @@ FIRST_TOKEN = Measure("Submit to first token, p50", "ms", 0.33, 15)
 DELTA_CPU = Measure("CPU per streamed delta", "µs", 0.5)
 CROWD_CPU = Measure(f"CPU for {CROWD} sessions streaming at once", "s", 0.5)
 IDLE = Measure("Memory when idle", "MiB", 0.8)
-IDLE_RESIDENT = Measure("The same, as resident size", "MiB", None, 62)
+IDLE_RESIDENT = Measure("The same, as resident size", "MiB", 0.8, 62)
 LOADED = Measure(f"Memory after {SESSIONS} sessions", "MiB", 0.45)
+LOADED_RESIDENT = Measure("The same, as resident size", "MiB", 0.45)
 PROMPT = Measure("Prompt and tool definitions", "kB", 0.75)
 READY = Measure("Start to ready", "s", 0.6, 0.8, "OpenCode")
 MEASURES = (
     *(ACKNOWLEDGED, FIRST_TOKEN, DELTA_CPU, CROWD_CPU),
-    *(IDLE, IDLE_RESIDENT, LOADED, PROMPT, READY),
+    *(IDLE, IDLE_RESIDENT, LOADED, LOADED_RESIDENT, PROMPT, READY),
 )
 
 Samples = Iterator[tuple[Measure, float]]
@@ -81,6 +82,7 @@ def _sessions(plan: Plan, daemon: Contender) -> Samples:
             yield FIRST_TOKEN, (turn.first_token_at - turn.began_at) * 1e3
         _settle(plan)
         yield LOADED, daemon.memory_mib()
+        yield LOADED_RESIDENT, daemon.resident_mib()
         yield PROMPT, _prompt_bytes(daemon.seen_by_model()["request"]) / 1e3
 
 
@@ -103,16 +105,14 @@ def _streams(plan: Plan, daemon: Contender) -> Samples:
         yield CROWD_CPU, daemon.cpu_seconds() - before
 
 
-def sample(
-    workload: Callable[[Plan, Contender], Samples], plan: Plan, daemon: Contender
-) -> list[tuple[Measure, float]]:
-    """A rival's stream can break off under load, and it may try again. creche may not."""
-    for _ in range(0 if isinstance(daemon, Creche) else RIVAL_RETRIES):
-        try:
-            return list(workload(plan, daemon))
-        except TextLost as lost:
-            say(f"{daemon.name} tries again. {lost}")
-    return list(workload(plan, daemon))
+def sample(workload: Samples, daemon: Contender) -> Samples:
+    """If a rival's stream breaks off under load, that sample is left out. creche's may not."""
+    try:
+        yield from workload
+    except TextLost as lost:
+        if isinstance(daemon, Creche):
+            raise
+        say(f"{daemon.name} loses a sample. {lost}")
 
 
 def judge(measure: Measure, ours: float, theirs: dict[str, float]) -> Row:
@@ -133,10 +133,10 @@ def measure(plan: Plan) -> Table:
             say(f"measuring {kind.name}")
             daemon = plan.new(kind)
             for workload in (_starts, _sessions, _streams):
-                for what, value in sample(workload, plan, daemon):
+                for what, value in sample(workload(plan, daemon), daemon):
                     samples[kind.name, what].append(value)
     rivals, rows = [kind.name for kind in plan.rivals], []
     for what in MEASURES:
-        theirs = {name: median(samples[name, what]) for name in rivals}
+        theirs = {name: median(samples[name, what] or [math.inf]) for name in rivals}
         rows.append(judge(what, median(samples[Creche.name, what]), theirs))
     return Table(["Measure", Creche.name, *rivals, *["Ratio"] * bool(rivals)], rows)

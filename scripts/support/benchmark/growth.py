@@ -26,6 +26,7 @@ STREAM_STARTS_APART = 0.025
 STREAM_DELTAS = 3000  # ten minutes' worth: the daemon is stopped long before
 PROBES, PROBE_SECONDS_APART = 300, 0.2  # each is a whole turn, and must not be the load
 ACKNOWLEDGEMENT_MS_MAX = 50
+WATCHED_SHARE_MIN = 0.95
 WATCHERS = 10
 
 READ_PATHS = {
@@ -75,9 +76,8 @@ def _stored(plan: Plan) -> Iterator[Row]:
                         samples[name][which].append(elapsed)
     yield Row(["**Stored sessions**", *map(figure, counts), ""])
     for name, (usual, large) in samples.items():
-        goal = "" if name == FRUITLESS else f"ratio {STORED_RATIO_MAX}"
-        is_met = not goal or median(large) <= median(usual) * STORED_RATIO_MAX
-        yield _row(name, median(usual), median(large), "ms", goal, is_met)
+        is_met = median(large) <= median(usual) * STORED_RATIO_MAX
+        yield _row(name, median(usual), median(large), "ms", f"ratio {STORED_RATIO_MAX}", is_met)
 
 
 def _long_session(plan: Plan) -> Iterator[Row]:
@@ -99,9 +99,8 @@ def _long_session(plan: Plan) -> Iterator[Row]:
     yield _row("The whole turn", usual, large, "ms", "the request's ratio", is_met)
 
 
-def _among_streams(plan: Plan, streams: int) -> tuple[float, float]:
-    """The acknowledgement's p99, and the deltas a second that reached the watchers meanwhile."""
-    times = []
+def _among_streams(plan: Plan, streams: int) -> tuple[float, float, float]:
+    """The acknowledgement's p99; the deltas a second that reached watchers; the stalest's age."""
     with (daemon := plan.new(Creche)).warm():
         probed = [daemon.create() for _ in range(plan.size(PROBES))]
         crowd, streaming = [daemon.create() for _ in range(streams)], []
@@ -109,25 +108,33 @@ def _among_streams(plan: Plan, streams: int) -> tuple[float, float]:
             streaming.append(daemon.stream(session_id, STREAM_DELTAS, STREAM_SECONDS_APART))
             time.sleep(STREAM_STARTS_APART)
 
-        def heard() -> int:
-            return sum("".join(turn.heard).count(" ") for turn in streaming)
+        def heard() -> list[int]:
+            return ["".join(turn.heard).count(" ") for turn in streaming]
 
-        heard_before, began = heard(), time.perf_counter()
+        probes, heard_before, began = [], heard(), time.perf_counter()
         for session_id in probed:
-            turn = daemon.begin(session_id)
-            times.append((turn.acknowledged_at - turn.began_at) * 1e3)
+            probes.append(daemon.begin(session_id))
             time.sleep(PROBE_SECONDS_APART)
-        rate = (heard() - heard_before) / (time.perf_counter() - began)
+        heard_after, ended = heard(), time.perf_counter()
+        times = sorted((turn.wait().acknowledged_at - turn.began_at) * 1e3 for turn in probes)
         if not all(turn.heard and not turn.over.is_set() for turn in streaming):
             sys.exit("The sessions did not all stream for as long as the probes took.")
-    return sorted(times)[math.ceil(len(times) * 0.99) - 1], rate
+    rate = (sum(heard_after) - sum(heard_before)) / (ended - began)
+    age = max(
+        ended - turn.first_token_at - (count - 1) * STREAM_SECONDS_APART
+        for turn, count in zip(streaming, heard_after, strict=True)
+    )
+    return times[math.ceil(len(times) * 0.99) - 1], rate, age
 
 
 def _crowd(plan: Plan) -> Iterator[Row]:
     counts = [plan.size(STREAMS), plan.size(STREAMS) * FACTOR]
-    (usual, usual_rate), (large, large_rate) = (_among_streams(plan, count) for count in counts)
+    (usual, large), rates, ages = zip(*(_among_streams(plan, n) for n in counts), strict=True)
     yield Row(["**Sessions that stream 5 deltas a second**", *map(figure, counts), ""])
-    yield _row("Deltas watched a second", usual_rate, large_rate, "", "", True)
+    share = min(rate * STREAM_SECONDS_APART / n for rate, n in zip(rates, counts, strict=True))
+    goal = f"{WATCHED_SHARE_MIN:.0%} of those sent"
+    yield _row("Deltas watched a second", rates[0], rates[1], "", goal, share >= WATCHED_SHARE_MIN)
+    yield _row("Age of the stalest watcher's last delta", ages[0], ages[1], "s", "", True)
     is_met = max(usual, large) < ACKNOWLEDGEMENT_MS_MAX
     goal = f"{ACKNOWLEDGEMENT_MS_MAX} ms"
     yield _row("Input acknowledged, p99", usual, large, "ms", goal, is_met)

@@ -3,9 +3,11 @@
 import itertools
 import json
 import os
+import select
 import shutil
 import socket
 import sys
+from abc import abstractmethod
 from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
@@ -14,11 +16,11 @@ from bare_api import WAIT_SECONDS_MAX
 from installing import CACHE, Cached, run, say
 
 from benchmark import model
-from benchmark.contender import POLL_SECONDS, Contender
+from benchmark.contender import Contender
 
 OPENCODE_VERSION = "1.19.5"
 CODEX_VERSION = "0.177.3"
-GREETING_SECONDS_MAX = 50 * POLL_SECONDS
+GREETING_SECONDS_APART = 0.025
 
 
 def _install(folder: Path) -> None:
@@ -49,8 +51,8 @@ class _Rival(Contender):
         with self.running():
             pass  # which makes its database
 
-    def configure(self) -> None:
-        raise NotImplementedError
+    @abstractmethod
+    def configure(self) -> None: ...
 
 
 class OpenCode(_Rival):
@@ -83,15 +85,20 @@ class OpenCode(_Rival):
         self._binary = _installed("opencode-linux-*/bin/opencode")
 
     def command(self) -> list[str | Path]:
+        self._greetings: list[socket.socket] = []
         return [self._binary, "serve", "--port", str(self.port)]
 
     def greet(self) -> None:
         # It may listen a moment before it can answer, and then never answers that connection.
+        # So open another now and then, and take the first answer on any.
         self._is_watched, address = False, ("127.0.0.1", self.port)
-        with socket.create_connection(address, GREETING_SECONDS_MAX) as connection:
-            connection.sendall(b"GET /global/health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
-            if b" 200 " not in connection.recv(16):
-                raise ConnectionError
+        self._greetings.append(self._cleanup.enter_context(socket.create_connection(address)))
+        self._greetings[-1].sendall(b"GET /global/health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
+        for answered in select.select(self._greetings, [], [], GREETING_SECONDS_APART)[0]:
+            self._greetings.remove(answered)
+            if b" 200 " in answered.recv(16):
+                return
+        raise ConnectionError
 
     def create(self) -> str:
         if not self._is_watched:  # one stream carries every session

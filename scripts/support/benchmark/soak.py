@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from statistics import median
@@ -25,6 +26,9 @@ def _churn(daemon: Creche, until: float) -> int:
         daemon.stream(session_id := daemon.create(), DELTAS).wait()
         if done % KERNEL_EVERY == 1:
             daemon.begin(session_id, f"call 1 shell {json.dumps(tools.ARGUMENTS['shell'])}").wait()
+            history = json.dumps(daemon.api.call("GET", f"/sessions/{session_id}")["history"])
+            if json.dumps("42\n") not in history:
+                sys.exit(f"The shell tool failed: {history[-1000:]}")
         daemon.delete(session_id)
         if time.monotonic() >= until:
             break
@@ -37,6 +41,7 @@ def _holdings(daemon: Creche) -> dict[tuple[str, str], float]:
         ("Memory, as resident size", "MiB"): process.memory_info().rss / MIB,
         ("Open descriptors", ""): process.num_fds(),
         ("Threads", ""): process.num_threads(),
+        ("Child processes", ""): len(process.children(recursive=True)),
         ("WAL", "MiB"): (daemon.home / "creche.db-wal").stat().st_size / MIB,
     }
 

@@ -30,7 +30,7 @@ def _bare_shell_seconds() -> float:
 
 
 def measure(plan: Plan) -> Table:
-    daemon, starts, sizes, python, shell = plan.new(Creche), [], [], [], []
+    daemon, starts, sizes, resident, python, shell = plan.new(Creche), [], [], [], [], []
     with daemon.warm():
         for _ in range(plan.size(KERNELS)):
             starts += call(daemon, session_id := daemon.create(), "python", 1)
@@ -38,6 +38,7 @@ def measure(plan: Plan) -> Table:
             shell += call(daemon, session_id, "shell", plan.size(CALLS))
             _, *kernel = daemon.tree()
             sizes.append(sum(process.memory_full_info().pss for process in kernel) / MIB)
+            resident.append(sum(process.memory_info().rss for process in kernel) / MIB)
             sandbox = "in" if any(process.name() == "bwrap" for process in kernel) else "with NO"
             daemon.delete(session_id)
     bare = median(_bare_shell_seconds() for _ in shell)  # the cell's own time is next to nothing
@@ -46,5 +47,6 @@ def measure(plan: Plan) -> Table:
         at_most("Warm `shell` call, less `bash` itself", (median(shell) - bare) * 1e3, 10, "ms"),
         at_most(f"Kernel's start and first call, {sandbox} sandbox", median(starts), 0.15, "s"),
         at_most(f"Kernel's memory, {sandbox} sandbox", median(sizes), 25, "MiB"),
+        at_most("The same, as resident size", median(resident), 25, "MiB"),
     ]
     return Table(["Measure", "Median"], rows)
