@@ -193,6 +193,18 @@ async def test_old_tool_output_is_swept_away(daemon, session, home):
     assert (folder / "new").exists()
 
 
+async def test_a_folder_whose_name_is_not_utf8_does_not_stop_the_sweep(daemon, home):
+    (orphan := home / "output" / new_id()).mkdir(parents=True)
+    try:
+        (stray := home / "output" / os.fsdecode(b"\xff")).mkdir()
+    except OSError:
+        pytest.skip("this file system allows only UTF-8 names")
+    api = await daemon.restart()
+    while orphan.exists():
+        await api.get("/server")
+    assert stray.exists()
+
+
 async def test_a_parent_learns_of_a_deleted_child_even_if_the_commit_was_in_doubt(
     session, model, workspace, doubt
 ):

@@ -92,7 +92,9 @@ class Sweeper:
 
     async def _remove_orphaned_folders(self) -> None:
         def list_folders() -> list[Path]:
-            return [*self._runtime.output.glob("*/"), *self._runtime.pastes.glob("*/")]
+            found = [*self._runtime.output.glob("*/"), *self._runtime.pastes.glob("*/")]
+            # No other name was ever a session's, and SQLite refuses one that is not UTF-8.
+            return [path for path in found if path.name.isascii()]
 
         def orphans(db: Db) -> list[Path]:
             return [path for path in folders if not conversation.exists(db, path.name)]
