@@ -230,11 +230,19 @@ async def test_cells_await_on_the_loop_that_a_library_has_bound_itself_to(sessio
 
 
 @pytest.mark.skipif(sys.version_info >= (3, 14), reason="asyncio no longer makes a loop unasked")
-async def test_what_a_library_leaves_on_the_loop_runs_between_cells(session, workspace, beacon):
+@pytest.mark.parametrize("code", ["import library", "import library; 1 / 0"])
+async def test_what_a_library_leaves_on_the_loop_runs_between_cells(
+    session, workspace, beacon, code
+):
     library = f"import asyncio\ndef light(): {beacon.python}\n"
     (workspace / "library.py").write_text(f"{library}asyncio.get_event_loop().call_soon(light)")
-    await session.ok("python", code="import library")
+    await session.run("python", code=code)
     await beacon.lit()
+
+
+async def test_a_cell_that_breaks_asyncio_spoils_only_cells_that_await(session):
+    await session.ok("python", code="import sys; sys.modules['async' 'io'] = None; kept = 1")
+    assert await session.ok("python", code="kept") == "1\n"
 
 
 async def test_without_a_venv_nothing_reaches_creches_own_environment(session, monkeypatch):

@@ -85,6 +85,9 @@ class Interpreter:
         signal.signal(signal.SIGINT, self._interrupt)
         if self._loop:
             self._loop.restore()
+        elif "asyncio" in sys.modules:  # A library may have left a task to run between cells.
+            with suppress(Exception):  # If a cell broke asyncio, the next that awaits will say so.
+                self._loop = EventLoop(self._first_path)
 
     def _interrupt(self, number: int, frame: types.FrameType | None) -> None:
         """Raise in a cell's code, never in ours. A cell that is only waiting is cancelled."""
@@ -129,14 +132,12 @@ class Interpreter:
             importlib.invalidate_caches()  # The model imports what it has just written.
             parts = _compile(cell["code"], f"{CELL_PREFIX}{next(self._numbers)}>")
             awaits = any(map(_awaits, parts))
-            if awaits or "asyncio" in cell["code"] or "asyncio" in sys.modules:
+            if awaits or "asyncio" in cell["code"]:
                 self._loop = self._loop or EventLoop(self._first_path)
                 if awaits:
                     return self._loop.run_cell(self._run_async(parts))
             for part in parts:  # Outside the loop, so that `asyncio.run` works.
                 exec(part, self._namespace)
-            if "asyncio" in sys.modules:  # A library may have left a task to run between cells.
-                self._loop = self._loop or EventLoop(self._first_path)
         except BaseException as error:
             return _report(error)
         return True
