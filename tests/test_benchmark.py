@@ -1,6 +1,5 @@
 """The benchmark as a command, at sizes too small to time anything."""
 
-import math
 import subprocess
 import sys
 from importlib import import_module
@@ -55,5 +54,6 @@ def test_lost_text_costs_a_rival_its_sample_and_creche_the_run(monkeypatch):
     assert list(compare.sample(workload(), rival)) == [(compare.DELTA_CPU, 1)]
     with pytest.raises(compare.TextLost):
         list(compare.sample(workload(), ours))
-    row = compare.judge(compare.CROWD_CPU, 1, {"OpenCode": math.inf, "Codex": 4})
+    row = compare.judge(compare.CROWD_CPU, 1, {"OpenCode": None, "Codex": 4})
     assert row.cells[2:] == ["never finished", "4 s", "0.25"]
+    assert not compare.judge(compare.CROWD_CPU, 1, {"OpenCode": None, "Codex": None}).is_met

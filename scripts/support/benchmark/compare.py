@@ -1,7 +1,6 @@
 """The same workloads for creche and for each rival, in turn, for a few rounds."""
 
 import json
-import math
 import time
 from collections import defaultdict
 from collections.abc import Iterator
@@ -14,6 +13,7 @@ from installing import say
 from benchmark.contender import Contender, TextLost
 from benchmark.creche import Creche
 from benchmark.plan import Plan, Row, Table, figure
+from benchmark.weighing import cpu_seconds, memory_mib, resident_mib
 
 ROUNDS = 3
 STARTS = 3
@@ -62,8 +62,8 @@ def _starts(plan: Plan, daemon: Contender) -> Samples:
             yield READY, seconds
             if not left:
                 _settle(plan)
-                yield IDLE, daemon.memory_mib()
-                yield IDLE_RESIDENT, daemon.resident_mib()
+                yield IDLE, memory_mib(daemon.tree())
+                yield IDLE_RESIDENT, resident_mib(daemon.tree())
 
 
 def _prompt_bytes(request: str) -> int:
@@ -81,8 +81,8 @@ def _sessions(plan: Plan, daemon: Contender) -> Samples:
             yield ACKNOWLEDGED, (turn.acknowledged_at - turn.began_at) * 1e3
             yield FIRST_TOKEN, (turn.first_token_at - turn.began_at) * 1e3
         _settle(plan)
-        yield LOADED, daemon.memory_mib()
-        yield LOADED_RESIDENT, daemon.resident_mib()
+        yield LOADED, memory_mib(daemon.tree())
+        yield LOADED_RESIDENT, resident_mib(daemon.tree())
         yield PROMPT, _prompt_bytes(daemon.seen_by_model()["request"]) / 1e3
 
 
@@ -90,19 +90,19 @@ def _streams(plan: Plan, daemon: Contender) -> Samples:
     with daemon.warm():
         for _ in range(plan.size(BURSTS)):
             daemon.begin(session_id := daemon.create()).wait()
-            before, deltas = daemon.cpu_seconds(), plan.size(BURST_DELTAS)
+            before, deltas = cpu_seconds(daemon.tree()), plan.size(BURST_DELTAS)
             daemon.stream(session_id, deltas).wait()
-            yield DELTA_CPU, (daemon.cpu_seconds() - before) / deltas * 1e6
+            yield DELTA_CPU, (cpu_seconds(daemon.tree()) - before) / deltas * 1e6
 
         def stream(session_id: str) -> None:
             daemon.stream(session_id, plan.size(CROWD_DELTAS), CROWD_SECONDS_APART).wait()
 
         crowd = [daemon.create() for _ in range(plan.size(CROWD))]
         _settle(plan)
-        before = daemon.cpu_seconds()
+        before = cpu_seconds(daemon.tree())
         with ThreadPoolExecutor(len(crowd)) as pool:
             list(pool.map(stream, crowd))
-        yield CROWD_CPU, daemon.cpu_seconds() - before
+        yield CROWD_CPU, cpu_seconds(daemon.tree()) - before
 
 
 def sample(workload: Samples, daemon: Contender) -> Samples:
@@ -115,15 +115,19 @@ def sample(workload: Samples, daemon: Contender) -> Samples:
         say(f"{daemon.name} loses a sample. {lost}")
 
 
-def judge(measure: Measure, ours: float, theirs: dict[str, float]) -> Row:
-    cells = [measure.name, *(figure(value, measure.unit) for value in (ours, *theirs.values()))]
-    if theirs:
-        best = min(value for name, value in theirs.items() if name.startswith(measure.rival_prefix))
-        judged, goal, unit = ours / best, measure.ratio_max, ""
-        cells.append(f"{judged:.2f}" + (f" of {only}" if (only := measure.rival_prefix) else ""))
-    else:
-        judged, goal, unit = ours, measure.alone_max, measure.unit
-    return Row(cells, f"{goal:g} {unit}".strip(), judged <= goal) if goal else Row(cells)
+def judge(measure: Measure, ours: float, theirs: dict[str, float | None]) -> Row:
+    """A rival has None if it lost every sample. With no rival to compare with, no goal is met."""
+    cells = [measure.name, figure(ours, measure.unit)]
+    if not theirs:
+        goal = measure.alone_max
+        return Row(cells, f"{goal:g} {measure.unit}", ours <= goal) if goal else Row(cells)
+    cells += [figure(each, measure.unit) if each else "never finished" for each in theirs.values()]
+    only, goal = measure.rival_prefix, measure.ratio_max
+    to_beat = [value for name, value in theirs.items() if value and name.startswith(only)]
+    if not to_beat:
+        return Row([*cells, "none"], f"{goal:g}", is_met=False)
+    ratio = ours / min(to_beat)
+    return Row([*cells, f"{ratio:.2f}" + f" of {only}" * bool(only)], f"{goal:g}", ratio <= goal)
 
 
 def measure(plan: Plan) -> Table:
@@ -137,6 +141,6 @@ def measure(plan: Plan) -> Table:
                     samples[kind.name, what].append(value)
     rivals, rows = [kind.name for kind in plan.rivals], []
     for what in MEASURES:
-        theirs = {name: median(samples[name, what] or [math.inf]) for name in rivals}
+        theirs = {name: median(got) if (got := samples[name, what]) else None for name in rivals}
         rows.append(judge(what, median(samples[Creche.name, what]), theirs))
     return Table(["Measure", Creche.name, *rivals, *["Ratio"] * bool(rivals)], rows)

@@ -1,4 +1,4 @@
-"""What the benchmark needs of any daemon: to run it, to weigh it, and to time a turn."""
+"""What the benchmark needs of any daemon: to run it, and to time a turn."""
 
 import json
 import socket
@@ -21,7 +21,6 @@ from bare_api import WAIT_SECONDS_MAX, Api
 from benchmark import model
 
 POLL_SECONDS = 0.005
-MIB = 2**20
 
 
 class TextLost(SystemExit):
@@ -45,12 +44,6 @@ class Turn:
             last = "".join(self.heard)[-40:]
             raise TextLost(f"A turn did not stream all that the model said. It ended {last!r}.")
         return self
-
-
-def _cpu_seconds(process: psutil.Process) -> float:
-    own_clock = ~process.pid << 3 | 2  # clock_getcpuclockid(3), which is finer than /proc's ticks
-    reaped = process.cpu_times()
-    return time.clock_gettime(own_clock) + reaped.children_user + reaped.children_system
 
 
 class Contender(ABC):
@@ -183,24 +176,6 @@ class Contender(ABC):
         with closing(Api(urlsplit(self.endpoint).netloc)) as api:
             return api.call("GET", "/v1/seen")
 
-    # Weighing
-
     def tree(self) -> list[psutil.Process]:
         root = psutil.Process(self.process.pid)
         return [root, *root.children(recursive=True)]
-
-    def total(self, measure: Callable[[psutil.Process], float]) -> float:
-        total = 0.0
-        for process in self.tree():
-            with suppress(psutil.NoSuchProcess, OSError):
-                total += measure(process)
-        return total
-
-    def cpu_seconds(self) -> float:
-        return self.total(_cpu_seconds)
-
-    def memory_mib(self) -> float:
-        return self.total(lambda process: process.memory_full_info().pss) / MIB
-
-    def resident_mib(self) -> float:
-        return self.total(lambda process: process.memory_info().rss) / MIB

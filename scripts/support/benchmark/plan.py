@@ -50,8 +50,6 @@ class Table:
 
 
 def figure(value: float, unit: str = "") -> str:
-    if math.isinf(value):
-        return "never finished"
     decimals = 0 if value >= 100 or value == int(value) else 1 if value >= 10 else 2
     return f"{value:,.{decimals}f} {unit}".strip()
 

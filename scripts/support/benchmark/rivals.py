@@ -9,6 +9,7 @@ import socket
 import sys
 from abc import abstractmethod
 from concurrent.futures import Future
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -84,14 +85,18 @@ class OpenCode(_Rival):
         self.variables["npm_config_offline"] = "true"
         self._binary = _installed("opencode-linux-*/bin/opencode")
 
-    def command(self) -> list[str | Path]:
+    def running(self) -> AbstractContextManager[float]:
         self._greetings: list[socket.socket] = []
+        self._is_watched = False
+        return super().running()
+
+    def command(self) -> list[str | Path]:
         return [self._binary, "serve", "--port", str(self.port)]
 
     def greet(self) -> None:
         # It may listen a moment before it can answer, and then never answers that connection.
         # So open another now and then, and take the first answer on any.
-        self._is_watched, address = False, ("127.0.0.1", self.port)
+        address = ("127.0.0.1", self.port)
         self._greetings.append(self._cleanup.enter_context(socket.create_connection(address)))
         self._greetings[-1].sendall(b"GET /global/health HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n")
         for answered in select.select(self._greetings, [], [], GREETING_SECONDS_APART)[0]:

@@ -10,9 +10,9 @@ from statistics import median
 import psutil
 
 from benchmark import tools
-from benchmark.contender import MIB
 from benchmark.creche import Creche
 from benchmark.plan import Plan, Row, Table, figure
+from benchmark.weighing import MIB
 
 CLIENTS = 4
 DELTAS = 50

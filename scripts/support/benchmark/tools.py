@@ -6,9 +6,9 @@ import sys
 import time
 from statistics import median
 
-from benchmark.contender import MIB
 from benchmark.creche import Creche
 from benchmark.plan import Plan, Table, at_most
+from benchmark.weighing import memory_mib, resident_mib
 
 KERNELS = 7
 CALLS = 15
@@ -37,8 +37,8 @@ def measure(plan: Plan) -> Table:
             python += call(daemon, session_id, "python", plan.size(CALLS))
             shell += call(daemon, session_id, "shell", plan.size(CALLS))
             _, *kernel = daemon.tree()
-            sizes.append(sum(process.memory_full_info().pss for process in kernel) / MIB)
-            resident.append(sum(process.memory_info().rss for process in kernel) / MIB)
+            sizes.append(memory_mib(kernel))
+            resident.append(resident_mib(kernel))
             sandbox = "in" if any(process.name() == "bwrap" for process in kernel) else "with NO"
             daemon.delete(session_id)
     bare = median(_bare_shell_seconds() for _ in shell)  # the cell's own time is next to nothing
