@@ -70,6 +70,32 @@ async def test_a_first_run_leads_through_a_provider_and_a_folder_to_an_answer(
     await expect(page.locator(".toasts")).to_contain_text(re.compile("Compacted|too little"))
 
 
+async def test_a_saved_key_does_not_follow_its_provider_to_another_server(browser, api, model):
+    async def saved():
+        return (await api.get("/settings", group="providers"))["profiles"]["paid"]
+
+    async def edit():
+        await page.reload()
+        await press(page, "Edit paid")
+
+    profile = {"extension": "openai", "model": "scripted", "api_key": "sk-for-one-vendor"}
+    await api.patch_settings("providers", {"profiles": {"paid": profile}})
+    before, page = await saved(), await browser.open(api)
+    await follow(page, "Settings")
+    for protocol, endpoint in [("Anthropic", ""), ("Responses", model.url)]:
+        await edit()
+        await page.get_by_label("Protocol").select_option(label=protocol)
+        await submit(page, Endpoint=endpoint)
+        await expect(page.get_by_role("dialog")).to_contain_text("sent to another server")
+    assert await saved() == before
+    for changes in ({"Model": "other"}, {"Endpoint": model.url, "API_key": "sk-for-the-next"}):
+        await edit()
+        await submit(page, **changes)
+        await expect(page.get_by_role("dialog")).to_have_count(0)
+    after = await saved()
+    assert (after["model"], after["endpoint"], after["has_key"]) == ("other", model.url, True)
+
+
 async def test_the_menu_changes_archives_and_deletes_a_session(browser, api, session, elsewhere):
     page = await browser.open(session)
     await choose(page, "Rename…")

@@ -82,6 +82,8 @@ function patchOf({ protocol: chosen, endpoint, account, key = "", forget, model,
   };
 }
 
+const destinationOf = ({ endpoint, extension }) => endpoint ?? extension;
+
 /** Resolves to true if it was saved. The first profile leads on to a new session. */
 export async function editProfile(name, profile, isNew) {
   const [saved, { accounts }] = await Promise.all([readSettings("providers"), get("/auth")]);
@@ -92,9 +94,14 @@ export async function editProfile(name, profile, isNew) {
     if (isNew && Object.hasOwn(profiles, id)) {
       throw new Error(`There is a provider called ${id}. Choose another name.`);
     }
+    const [old, patch] = [isNew ? null : profiles[id], patchOf(values)];
+    const keepsKey = old?.has_key && patch.api_key === undefined;
+    if (keepsKey && destinationOf(patch) !== destinationOf(old)) {
+      throw new Error("The saved key would be sent to another server. Enter a key, or remove it.");
+    }
     return changeSettings(saved, {
       default_profile: default_profile ?? id,
-      profiles: { [id]: patchOf(values) },
+      profiles: { [id]: patch },
     });
   }
 
