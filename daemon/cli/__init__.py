@@ -4,7 +4,19 @@ from shlex import quote
 
 import click
 
-from daemon.cli import approvals, hook, mcp, providers, schedule, serving, tasks, web, work
+from daemon.cli import (
+    approvals,
+    hook,
+    mcp,
+    providers,
+    schedule,
+    serving,
+    sessions,
+    tasks,
+    upkeep,
+    web,
+    work,
+)
 from daemon.cli.chat import chat
 from daemon.cli.policy import policy
 from daemon.home import PROTOCOL
@@ -40,6 +52,8 @@ class _ChatByDefault(click.Group):
     commands=[
         chat,
         *tasks.COMMANDS,
+        *sessions.COMMANDS,
+        *upkeep.COMMANDS,
         *serving.COMMANDS,
         web.web,
         *providers.COMMANDS,

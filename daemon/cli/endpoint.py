@@ -1,6 +1,5 @@
 """The provider that the OPENAI_ or the ANTHROPIC_ variables describe."""
 
-import ipaddress
 import json
 import os
 import re
@@ -11,6 +10,7 @@ from attrs import field, frozen
 
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
+from owners.loopback import is_loopback
 
 ANTHROPIC_VERSION = "2023-06-01"
 LISTING_SECONDS_MAX = 10.0
@@ -132,21 +132,13 @@ def some(models: list[str]) -> str:
     return "".join(f"\n  {model}" for model in models[:NAMED_MODELS_MAX] + more)
 
 
-def _is_this_machine(host: str) -> bool:
-    try:
-        address = ipaddress.ip_address(host)
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-    return address.is_loopback or address.is_unspecified
-
-
 def _list_models(url: str, headers: dict[str, str]) -> list[str]:
     from urllib.request import ProxyHandler, Request, build_opener  # only a first run needs it
 
     request = Request(f"{url}/models", headers={"User-Agent": "creche"})
     for name, value in headers.items():
         request.add_unredirected_header(name, value)
-    proxies = ProxyHandler({} if _is_this_machine(urlsplit(url).hostname or "") else None)
+    proxies = ProxyHandler({} if is_loopback(urlsplit(url)) else None)
     with build_opener(proxies).open(request, timeout=LISTING_SECONDS_MAX) as response:
         listing = json.loads(response.read(LISTING_BYTES_MAX))
     return [str(model["id"]) for model in listing["data"]]

@@ -1,6 +1,7 @@
-"""Times, tokens and money, worded for people."""
+"""Times, tokens, money and calls, worded for people."""
 
 import re
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from daemon.client.events import Compacted
@@ -12,6 +13,7 @@ RESUMES_BY_ITSELF = (
     "Ctrl-C cancels it."
 )
 
+_TELLING_ARGUMENTS = ("command", "code", "path", "query")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\dT[\d:.]+Z")
 
 
@@ -41,12 +43,22 @@ def wait(reason: Reason) -> str:
     return f"Usage limit. {_TIMESTAMP.sub(_local_time, reason.detail, 1)}\n{RESUMES_BY_ITSELF}"
 
 
+def telling_argument(arguments: Mapping[str, object], otherwise: object) -> object:
+    """The one that best says what a tool's call does."""
+    return next((arguments[name] for name in _TELLING_ARGUMENTS if name in arguments), otherwise)
+
+
 def compaction(event: Compacted) -> str:
     if event.before_tokens is None or event.after_tokens is None:
         return "Compacted the conversation."
     return (
         f"Compacted the conversation from {event.before_tokens:,} to {event.after_tokens:,} tokens."
     )
+
+
+def dollars(amount: float) -> str:
+    cents_will_do = amount >= 0.1 or amount == round(amount, 2)
+    return f"${amount:,.{2 if cents_will_do else 4}f}"
 
 
 def spending(spent: Spent) -> str:
@@ -57,4 +69,4 @@ def spending(spent: Spent) -> str:
     if spent.cost_usd is None:
         return line
     at_least = "at least " if spent.unpriced_requests else ""
-    return f"{line} · {at_least}${spent.cost_usd:,.{2 if spent.cost_usd >= 1 else 4}f}"
+    return f"{line} · {at_least}{dollars(spent.cost_usd)}"

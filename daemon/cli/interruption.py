@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from daemon.cli.errand import Errand
 from daemon.cli.screen import Screen
 from daemon.client.api import Client
-from daemon.client.errors import ClientError, Refused
+from daemon.client.errors import ClientError, Refused, unless_gone
 from daemon.client.family import Family
 from daemon.client.shapes import Summary
 
@@ -84,13 +84,10 @@ class Interruption:
     def _stop_descendant(self, row: Summary) -> None:
         if row.status.phase == "interrupting":
             return
-        try:
+        with unless_gone():
             seen = self._client.session(row.id)
             if seen.status.run_id or seen.pending_inputs:
                 self._ask(seen.id, seen.status.run_id, seen.input_order)
-        except Refused as refusal:
-            if not refusal.is_gone:  # deleted meanwhile
-                raise
 
     def _ask(self, session_id: str, run_id: str | None, input_order: int) -> None:
         if (work := (session_id, run_id, input_order)) not in self._asked:

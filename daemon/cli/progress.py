@@ -13,15 +13,13 @@ from daemon.client.shapes import Progress, Reason, Status
 EXCERPT_LINES_MAX = 4
 DIFF_LINES_MAX = 20
 
-_TELLING_ARGUMENTS = ("command", "code", "path")
 _DIFF_STYLES: dict[str, Style] = {"+": "green", "-": "red"}
 _PHASE_HINTS = {"generating": "Waiting for the model…", "compacting": "Compacting…"}
 
 
 def _gist(arguments: object) -> str:
     if isinstance(arguments, dict):
-        telling = (arguments[name] for name in _TELLING_ARGUMENTS if name in arguments)
-        arguments = next(telling, arguments)
+        arguments = figures.telling_argument(arguments, arguments)
     text = arguments if isinstance(arguments, str) else json.dumps(arguments, ensure_ascii=False)
     return " ⏎ ".join(line.strip() for line in text.splitlines() if line.strip())
 

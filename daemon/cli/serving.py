@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from daemon.cli import service
-from daemon.cli.declaring import json_option, perform
+from daemon.cli.declaring import TEXT, json_option, perform, perform_with_daemon
 from daemon.cli.listening import listening_options
 from daemon.home import Home
 from daemon.listening import Listening
@@ -73,4 +73,18 @@ def serve(as_service: bool, **options: Any) -> None:
     sys.exit(process.serve(settled, is_service=as_service))
 
 
-COMMANDS = [status, stop, serve, service.group]
+@click.command()
+@click.argument("notice", type=TEXT)
+@click.option("--undo", is_flag=True, help="Show it again.")
+def dismiss(notice: str, undo: bool) -> None:
+    """Hide one of the daemon's notices, in every client.
+
+    \b
+      creche dismiss sandbox-unavailable
+    """
+    from daemon.cli import notices
+
+    perform_with_daemon(lambda client, screen: notices.dismiss(client, screen, notice, undo=undo))
+
+
+COMMANDS = [status, dismiss, stop, serve, service.group]

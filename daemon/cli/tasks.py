@@ -6,13 +6,11 @@ from typing import Any
 
 import click
 
-from daemon.cli import sessions, upkeep
 from daemon.cli.declaring import (
     SESSION,
     TEXT,
     json_option,
     perform,
-    perform_with_daemon,
     workspace_option,
 )
 from daemon.cli.policy import policy_options
@@ -123,35 +121,4 @@ def continue_(**options: Any) -> None:
     perform(Order(prompt=None, folder=None, model=None, only_continues=True, **options).carry_out)
 
 
-@click.command()
-@click.argument("notice", type=TEXT)
-@click.option("--undo", is_flag=True, help="Show it again.")
-def dismiss(notice: str, undo: bool) -> None:
-    """Hide one of the daemon's notices, in every client.
-
-    \b
-      creche dismiss sandbox-unavailable
-    """
-    from daemon.cli import notices
-
-    perform_with_daemon(lambda client, screen: notices.dismiss(client, screen, notice, undo=undo))
-
-
-@click.command()
-@click.argument("session", type=SESSION, required=False)
-def reload(session: str | None) -> None:
-    """Bring sessions' skills and MCP servers up to date.
-
-    A loaded session keeps its skills, instruction files and MCP servers until it is reloaded,
-    which `creche run -s` also does. Without SESSION, every session that needs it is reloaded.
-
-    \b
-      creche reload
-      creche reload 019b2f6e-41
-    """
-    from daemon.cli import reloading
-
-    perform_with_daemon(lambda client, screen: reloading.reload(client, screen, session))
-
-
-COMMANDS = [run, send, continue_, dismiss, reload, *sessions.COMMANDS, *upkeep.COMMANDS]
+COMMANDS = [run, send, continue_]

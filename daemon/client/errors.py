@@ -1,5 +1,8 @@
 """How a request can fail. Every message is fit to show, and holds no secret."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class ClientError(Exception):
     pass
@@ -27,6 +30,16 @@ class Refused(ClientError):
     @property
     def is_gone(self) -> bool:
         return self.status in (404, 410)
+
+
+@contextmanager
+def unless_gone() -> Iterator[None]:
+    """Leave the block quietly if what it asks about has been deleted meanwhile."""
+    try:
+        yield
+    except Refused as refusal:
+        if not refusal.is_gone:
+            raise
 
 
 class ProtocolError(ClientError):

@@ -7,7 +7,7 @@ from daemon.cli.approvals import card
 from daemon.cli.screen import Screen
 from daemon.client.approvals import Approval, Approvals
 from daemon.client.decoding import Json, decode
-from daemon.client.errors import Refused
+from daemon.client.errors import Refused, unless_gone
 from daemon.client.family import Family
 from daemon.client.link import Link
 from daemon.client.shapes import Reason, Status
@@ -38,12 +38,9 @@ class Desk:
         if reason == self._reasons.get(session_id):
             return
         self._reasons[session_id] = reason
-        try:
+        with unless_gone():
             for document in self._approvals.waiting(session_id):
                 self._present(document, who)
-        except Refused as refusal:
-            if not refusal.is_gone:  # deleted meanwhile
-                raise
 
     def attend_descendants(self, family: Family) -> None:
         for row in family.descendants:

@@ -26,7 +26,6 @@ DIFF_LINES_MAX = 40
 LINE_ROWS_MAX = 3
 FULL_LINES_MAX = 2000
 
-_TELLING_ARGUMENTS = ("command", "code", "path", "query")
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
 _SIGN_STYLES = {"+": "green", "-": "red"}
 _EDIT_STYLES = {"  old:": "red", "  new:": "green"}
@@ -35,9 +34,8 @@ _GUTTER = re.compile(r" *\d+ \| ")
 
 def _gist(arguments: object) -> str:
     if isinstance(arguments, dict):
-        telling = (arguments[name] for name in _TELLING_ARGUMENTS if name in arguments)
         pairs = (f"{name}: {_plain(value)}" for name, value in arguments.items())
-        arguments = next(telling, ", ".join(pairs))
+        arguments = figures.telling_argument(arguments, ", ".join(pairs))
     return "" if arguments is None else _plain(arguments)
 
 

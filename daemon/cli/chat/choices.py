@@ -1,15 +1,13 @@
 """What the menu offers for a slash command's argument. Finding it blocks."""
 
 from contextlib import suppress
-from datetime import UTC, datetime
 
 from attrs import frozen
 
-from daemon.cli import figures
 from daemon.cli.chat import reading
 from daemon.cli.chat.news import Choice, Plan
 from daemon.cli.screen import Screen
-from daemon.cli.wording import folder_name
+from daemon.cli.wording import age, folder_name
 from daemon.client.api import Client, new_id
 from daemon.client.errors import Refused
 from daemon.client.family import read_family
@@ -46,13 +44,11 @@ class Choices:
         with suppress(Refused):  # it has been deleted
             here = self.client.session(self.session_id).workspace if self.session_id else here
         rows = self.client.recent_sessions(None, LISTED_SESSIONS_MAX)
-        choices, now = [], datetime.now(UTC)
+        choices = []
         for row in sorted(rows, key=lambda row: (row.id == self.session_id, row.workspace != here)):
-            age = (now - (row.activity_at or now)).total_seconds()
-            when = f"{figures.duration(age)} ago" if age >= 60 else "just now"
             facts = [
                 "this one" if row.id == self.session_id else "",
-                "working" if row.status.run_id else when,
+                "working" if row.status.run_id else age(row.activity_at),
                 folder_name(row.workspace) if row.workspace != here else "",
             ]
             choices.append(Choice(row.id, row.name or row.id, " · ".join(filter(None, facts))))

@@ -19,6 +19,7 @@ from daemon.cli.chat.lines import (
 from daemon.cli.chat.news import Asked, Letter
 from daemon.cli.chat.reading import Context, Facts, Queued
 from daemon.cli.chat.transcript import PROMPT, waiting_for
+from daemon.cli.figures import dollars
 from daemon.cli.wording import counted, folder_name
 from daemon.client.shapes import Session, Spent, Status, Summary
 
@@ -57,8 +58,7 @@ def tokens(count: int) -> str:
 def _cost(spent: Spent) -> str:
     if not (spent.requests and spent.cost_usd is not None):
         return ""
-    amount = f"${spent.cost_usd:,.{4 if 0 < spent.cost_usd < 0.1 else 2}f}"
-    return amount + "+" * bool(spent.unpriced_requests)
+    return dollars(spent.cost_usd) + "+" * bool(spent.unpriced_requests)
 
 
 def banner(session: Session | None, facts: Facts, width: int) -> list[Text]:

@@ -4,6 +4,7 @@ import math
 import shlex
 from collections.abc import Collection, Iterator
 
+from daemon.cli.figures import dollars
 from daemon.cli.policy.wishes import SHELL, Wishes, policy_of
 from daemon.cli.quantities import as_typed
 from daemon.cli.screen import Screen
@@ -22,9 +23,7 @@ Rows = Iterator[tuple[str, str]]
 
 
 def _amount(unit: str, amount: float) -> str:
-    if unit != "usd":
-        return f"{amount:,.0f}"
-    return f"${amount:,.{2 if amount == round(amount, 2) or amount >= 1 else 4}f}"
+    return dollars(amount) if unit == "usd" else f"{amount:,.0f}"
 
 
 def _terms(terms: Terms, own: Collection[str] | None = None) -> Rows:

@@ -1,4 +1,4 @@
-"""Declares the commands that list, follow, search, copy and end sessions."""
+"""Declares the commands that list, follow, search, copy, reload and end sessions."""
 
 from pathlib import Path
 
@@ -187,4 +187,21 @@ def export(session: str, as_json: bool) -> None:
     perform_with_daemon(lambda client, screen: exporting.export(client, screen, session, as_json))
 
 
-COMMANDS = [sessions, attach, interrupt, fork, rm, search, export]
+@click.command()
+@click.argument("session", type=SESSION, required=False)
+def reload(session: str | None) -> None:
+    """Bring sessions' skills and MCP servers up to date.
+
+    A loaded session keeps its skills, instruction files and MCP servers until it is reloaded,
+    which `creche run -s` also does. Without SESSION, every session that needs it is reloaded.
+
+    \b
+      creche reload
+      creche reload 019b2f6e-41
+    """
+    from daemon.cli import reloading
+
+    perform_with_daemon(lambda client, screen: reloading.reload(client, screen, session))
+
+
+COMMANDS = [sessions, attach, interrupt, fork, rm, search, export, reload]

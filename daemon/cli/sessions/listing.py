@@ -12,7 +12,7 @@ from daemon.cli.screen import Screen
 from daemon.cli.wording import age, folder_name, unique_chars
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode
-from daemon.client.errors import Refused
+from daemon.client.errors import unless_gone
 from daemon.client.paging import PAGE_ITEMS_MAX, listing
 from daemon.client.shapes import Status
 
@@ -128,10 +128,7 @@ class Listing:
         roots = list(islice(latest, wanted))
         found = roots[: self.count]
         for root in roots[: self.count]:
-            try:
+            with unless_gone():
                 if root.get("has_children", True):
                     found += listing(send, "/sessions", family_id=root["id"])
-            except Refused as refusal:
-                if not refusal.is_gone:  # deleted meanwhile
-                    raise
         return found, len(roots) == wanted

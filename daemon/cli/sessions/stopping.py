@@ -6,7 +6,7 @@ from contextlib import closing
 from daemon.cli.screen import EXIT_FAILED, Screen
 from daemon.cli.wording import counted
 from daemon.client.api import Client
-from daemon.client.errors import Refused
+from daemon.client.errors import unless_gone
 from daemon.client.family import FamilyWatch
 
 STOP_SECONDS_MAX = 10.0
@@ -23,7 +23,7 @@ class _Stopper:
 
     def ask(self, session_id: str) -> str | None:
         """Returns the run that it was in, if any."""
-        try:
+        with unless_gone():
             seen = self._client.session(session_id)
             run_id = seen.status.run_id
             order = self._input_orders.setdefault(session_id, seen.input_order)
@@ -33,11 +33,8 @@ class _Stopper:
                 self.withdrawn += result["cancelled_input_ids"]
                 if result["state"] == "requested":
                     self.interrupted[session_id] = None
-        except Refused as refusal:
-            if not refusal.is_gone:  # deleted meanwhile
-                raise
-            return None
-        return run_id
+            return run_id
+        return None
 
     def stop(self, head_id: str, only: bool) -> list[str]:
         """Returns those that still work. A stopped child wakes its parent, so this goes on."""

@@ -58,7 +58,7 @@ def list_(folder: Path | None, with_finished: bool, as_json: bool) -> None:
 @_folder
 @json_option
 def add(folder: Path | None, session: str | None, as_json: bool, **fields: Any) -> None:
-    """Add an item. It wakes no agent.
+    """Add an item. It wakes no agent, unless -s assigns it to one.
 
     \b
       creche work add "Fix the flaky login test" --notes "It fails one run in ten."
