@@ -10,7 +10,6 @@ from attrs import field, frozen
 
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
-from owners.loopback import is_loopback
 
 ANTHROPIC_VERSION = "2023-06-01"
 LISTING_SECONDS_MAX = 10.0
@@ -133,7 +132,10 @@ def some(models: list[str]) -> str:
 
 
 def _list_models(url: str, headers: dict[str, str]) -> list[str]:
-    from urllib.request import ProxyHandler, Request, build_opener  # only a first run needs it
+    # Only a first run needs these, and every command would pay to load them.
+    from urllib.request import ProxyHandler, Request, build_opener
+
+    from owners.loopback import is_loopback
 
     request = Request(f"{url}/models", headers={"User-Agent": "creche"})
     for name, value in headers.items():
