@@ -145,6 +145,24 @@ components:
       type: [integer, "null"]
       minimum: 1
       maximum: 86400000
+    ModelPrice:
+      description: US dollars per million tokens. A cache price that is null is the `input` one.
+      type: object
+      required: [input, output]
+      properties:
+        input: {type: number, minimum: 0, maximum: 1000000}
+        output: {type: number, minimum: 0, maximum: 1000000}
+        cache_read: {type: [number, "null"], minimum: 0, maximum: 1000000}
+        cache_write: {type: [number, "null"], minimum: 0, maximum: 1000000}
+    ModelPricePatch:
+      description: Null removes the price. A new one needs `input` and `output`.
+      type: [object, "null"]
+      additionalProperties: false
+      properties:
+        input: {type: number, minimum: 0, maximum: 1000000}
+        output: {type: number, minimum: 0, maximum: 1000000}
+        cache_read: {type: [number, "null"], minimum: 0, maximum: 1000000}
+        cache_write: {type: [number, "null"], minimum: 0, maximum: 1000000}
     ProviderProfile:
       type: object
       required: [extension, endpoint, protocol, model, effort, image_edge, account_id, project,
@@ -163,6 +181,10 @@ components:
         max_output_tokens: {$ref: "#/components/schemas/TokenOverride"}
         first_token_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
         idle_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
+        prices:
+          description: By model ID. Each stands in place of what is discovered.
+          type: object
+          additionalProperties: {$ref: "#/components/schemas/ModelPrice"}
         has_key: {type: boolean}
     ProviderProfilePatch:
       description: >-
@@ -183,6 +205,10 @@ components:
         max_output_tokens: {$ref: "#/components/schemas/TokenOverride"}
         first_token_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
         idle_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
+        prices:
+          type: [object, "null"]
+          propertyNames: {$ref: "#/components/schemas/ID"}
+          additionalProperties: {$ref: "#/components/schemas/ModelPricePatch"}
         api_key:
           description: Never returned. Null removes it.
           type: [string, "null"]

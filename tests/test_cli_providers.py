@@ -115,3 +115,17 @@ async def test_an_endpoint_that_lists_nothing_is_named(creche, api, nursery):
     models = await creche("models")
     assert models.status == 1 and url in models.err and "key of 'test'" in models.err
     assert "try again" not in models.err and "model=" not in models.err
+
+
+async def test_a_models_price_is_set_replaced_and_removed(creche, api):
+    async def prices_after(*options, status=0):
+        assert (await creche("provider", "price", "test", "a/b", *options)).status == status
+        return (await api.get("/settings?group=providers"))["profiles"]["test"]["prices"]
+
+    free = {"input": 0, "output": 0, "cache_read": None, "cache_write": None}
+    paid = await prices_after("--input", "3", "--output", "15", "--cache-read", ".3")
+    assert paid == {"a/b": free | {"input": 3, "output": 15, "cache_read": 0.3}}
+    assert await prices_after("--input", "1", status=2) == paid
+    assert await prices_after("--input", "1", "--output", "nan", status=2) == paid
+    assert await prices_after("--input", "0", "--output", "0") == {"a/b": free}
+    assert await prices_after("--remove") == {}

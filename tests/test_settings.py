@@ -120,6 +120,8 @@ async def test_a_key_is_write_only_and_goes_with_its_profile(api, home):
         {"profiles": {"p": {"image_edge": 5.0}}},
         {"profiles": {"p": {"context_tokens": 0}}},
         {"profiles": {"p": {"idle_timeout_ms": 10**9}}},
+        {"profiles": {"p": {"prices": {"m": {"input": 1}}}}},
+        {"profiles": {"p": {"prices": {"m": {"input": 1, "output": -1}}}}},
         {"profiles": {"p": None}},
         {"profiles": {"fine": PROFILE}, "default_profile": "absent"},
         {"tools": False},

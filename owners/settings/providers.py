@@ -9,11 +9,14 @@ from owners.settings import rules
 from owners.shapes import Json
 
 PROFILES_MAX = 200
+PRICES_MAX = 200
+PRICE_USD_MAX = 10**6
 TOKENS_MAX = 10**9
 TIMEOUT_MS_MAX = 24 * 3600 * 1000
 
 _tokens: Any = optional([ge(1), le(TOKENS_MAX)])
 _timeout: Any = optional([ge(1), le(TIMEOUT_MS_MAX)])
+_dollars: Any = [ge(0), le(PRICE_USD_MAX)]
 
 
 def _base_url(_: object, __: "Attribute[Any]", url: str) -> None:
@@ -21,6 +24,16 @@ def _base_url(_: object, __: "Attribute[Any]", url: str) -> None:
         raise ValueError(
             "'endpoint' must be a URL such as https://host/v1, with no password, query or fragment"
         )
+
+
+@frozen
+class Price:
+    """US dollars per million tokens. A cache price that is None is the `input` one."""
+
+    input: float = field(validator=_dollars)
+    output: float = field(validator=_dollars)
+    cache_read: float | None = field(default=None, validator=optional(_dollars))
+    cache_write: float | None = field(default=None, validator=optional(_dollars))
 
 
 @frozen
@@ -38,6 +51,10 @@ class Profile:
     max_output_tokens: int | None = field(default=None, validator=_tokens)
     first_token_timeout_ms: int | None = field(default=None, validator=_timeout)
     idle_timeout_ms: int | None = field(default=None, validator=_timeout)
+    prices: dict[str, Price] = field(
+        factory=dict, validator=deep_iterable(rules.name, max_len(PRICES_MAX))
+    )
+    """By model ID."""
 
 
 @frozen

@@ -89,6 +89,32 @@ def use_profile(name: str) -> None:
     perform_with_daemon(lambda client, screen: saved.use(client, screen, name))
 
 
+@provider.command("price")
+@_name
+@click.argument("model", type=TEXT)
+@click.option("--input", type=float, metavar="USD", help="For a million tokens of prompt.")
+@click.option("--output", type=float, metavar="USD", help="For a million tokens of reply.")
+@click.option("--cache-read", type=float, metavar="USD", help="Default: as --input.")
+@click.option("--cache-write", type=float, metavar="USD", help="Default: as --input.")
+@click.option("--remove", is_flag=True, help="Go back to the price that is discovered.")
+def price_model(name: str, model: str, remove: bool, **price: float | None) -> None:
+    """Say what a profile's model costs, in dollars per million tokens.
+
+    \b
+      creche provider price work big-coder --input 3 --output 15
+      creche provider price local coder --input 0 --output 0
+    """
+    from daemon.cli.providers import saved
+
+    given = {kind: dollars for kind, dollars in price.items() if dollars is not None}
+    if given if remove else not given.keys() >= {"input", "output"}:
+        raise click.UsageError("Give both --input and --output, or only --remove.")
+    if not all(0 <= dollars < float("inf") for dollars in given.values()):
+        raise click.UsageError("A price is a number of dollars, 0 or more.")
+    wanted = None if remove else price
+    perform_with_daemon(lambda client, screen: saved.price(client, screen, name, model, wanted))
+
+
 @provider.command("remove")
 @_name
 def remove_profile(name: str) -> None:

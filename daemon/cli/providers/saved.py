@@ -1,4 +1,4 @@
-"""`creche provider list`, `use` and `remove`."""
+"""`creche provider list`, `use`, `price` and `remove`."""
 
 from attrs import asdict
 
@@ -50,6 +50,15 @@ def use(client: Client, screen: Screen, name: str) -> None:
 
     edit(client, "providers", decide)
     screen.report(f"New sessions use {name!r}. Existing ones keep their own profile.")
+
+
+def price(client: Client, screen: Screen, name: str, model: str, wanted: Json | None) -> None:
+    def decide(group: Json) -> Json:
+        require(decode(group, Providers), name)
+        return {"profiles": {name: {"prices": {model: wanted}}}}
+
+    edit(client, "providers", decide)
+    screen.report(f"{'Saved' if wanted else 'Removed'} the price of {model!r} in {name!r}.")
 
 
 def remove(client: Client, screen: Screen, name: str) -> None:

@@ -23,8 +23,8 @@ def target_for(
     if account and not (profile.endpoint or account.endpoint):  # or a vendor would get the token
         detail = f"The profile {profile_name!r} needs the endpoint that its account is for."
         raise Refusal(409, "provider_unconfigured", detail)
-    target = _target(profile, profile_name, settings)
-    return evolve(target, model=model or profile.model, effort=effort)
+    target, model = _target(profile, profile_name, settings), model or profile.model
+    return evolve(target, model=model, effort=effort, price=profile.prices.get(model))
 
 
 def _target(profile: Profile, name: str, settings: Snapshot) -> Target:

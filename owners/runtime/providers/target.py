@@ -8,6 +8,8 @@ from urllib.parse import urlsplit
 import orjson
 from attrs import field, frozen
 
+from owners.settings.providers import Price
+
 Protocol = Literal["chat_completions", "responses", "anthropic"]
 
 DEFAULT_ENDPOINTS: Mapping[Protocol, str] = {
@@ -27,6 +29,8 @@ class Target:
     model: str
     effort: str | None = None
     image_edge: int | None = None
+    price: Price | None = None
+    """What the profile says that this model costs."""
     api_key: str | None = field(default=None, repr=False)
     account_id: str | None = None
     """If set, the transport puts the account's token in `api_key` for each request."""
