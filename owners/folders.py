@@ -1,35 +1,111 @@
-"""Reading folders that may be huge or partly unreadable, from one of Trio's worker threads."""
+"""Reading folders that may be huge, partly unreadable, or changing. All of this blocks.
 
+An agent can put a link in place of any name, at any moment. So a read has two steps: `resolve`
+says where a path leads, and `opened` reaches that very place or fails, since it follows no link.
+"""
+
+import errno
 import os
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Literal
 
 import trio
+from attrs import frozen
 
-Entry = os.DirEntry[str]
+LINKS_MAX = 40  # as in Linux
 
+Kind = Literal["file", "directory", "symlink"]
+
+_PASSING = getattr(os, "O_PATH", os.O_RDONLY) | os.O_DIRECTORY | os.O_NOFOLLOW
+# With no O_NONBLOCK, a named pipe would hold the thread for ever.
+_READING = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _YEAR_10000_SECONDS = 253_402_300_800
 
 
-def scan(folder: Path) -> Iterator[Entry]:
-    """Ends the thread once its caller has given up, so that no folder keeps one for long."""
-    with os.scandir(folder) as entries:
+class LeadsOut(Exception):
+    """A path went into its fence, and a link there took it out again."""
+
+
+@frozen
+class Entry:
+    name: str
+    path: str
+    kind: Kind
+
+
+def is_within(path: str | Path, folder: str | Path) -> bool:
+    """By their names alone."""
+    return f"{path}/".startswith(f"{folder}".rstrip("/") + "/")
+
+
+def trail(path: Path) -> Iterator[str]:
+    """Each place on the way to an absolute path, before it is touched. The last is the real one."""
+    here, ahead, links = "/", deque(str(path).split("/")), 0
+    while ahead:
+        yield (step := os.path.normpath(os.path.join(here, ahead.popleft())))
+        try:
+            target = os.readlink(step)
+        except OSError as error:
+            if error.errno != errno.EINVAL:  # which says that it is no link
+                raise
+            here = step
+        else:
+            if (links := links + 1) > LINKS_MAX:
+                raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+            here = "/" if os.path.isabs(target) else here
+            ahead.extendleft(reversed(target.split("/")))
+
+
+def resolve(path: Path, fence: Path | None = None) -> Path:
+    """The real path. One that goes into the fence must end there, and enters no other folder."""
+    has_entered = False
+    for step in trail(path):
+        if fence and is_within(step, fence):
+            has_entered = True
+        # An absolute link comes back in from the top, perhaps by an alias such as /home.
+        elif fence and has_entered and not is_within(fence, os.path.dirname(step)):
+            raise LeadsOut
+    if fence and has_entered and not is_within(step, fence):
+        raise LeadsOut
+    return Path(step)
+
+
+@contextmanager
+def opened(real_path: str | Path) -> Iterator[int]:
+    """A descriptor for reading a file or a folder. Raises OSError if the path has a link in it."""
+    *way, name = os.fspath(real_path).split("/")
+    fd = os.open("/", _PASSING)
+    try:
+        for step, flags in (*((each, _PASSING) for each in way if each), (name or ".", _READING)):
+            fd, parent = os.open(step, flags, dir_fd=fd), fd
+            os.close(parent)
+        yield fd
+    finally:
+        os.close(fd)
+
+
+def scan(real_folder: Path) -> Iterator[Entry]:
+    """Ends Trio's worker thread once its caller has given up, so that no folder keeps it long."""
+    with opened(real_folder) as fd, os.scandir(fd) as entries:
         for entry in entries:
             trio.from_thread.check_cancelled()
-            yield entry
+            kind: Kind = "directory" if entry.is_dir(follow_symlinks=False) else "file"
+            path = os.path.join(real_folder, entry.name)
+            yield Entry(entry.name, path, "symlink" if entry.is_symlink() else kind)
 
 
-def walk(root: Path, skip: Callable[[Entry], bool] = lambda entry: False) -> Iterator[Entry]:
-    """All that can be read under `root`, shallowest first. No symlink is followed."""
-    waiting = deque([root])
+def walk(real_root: Path, skip: Callable[[Entry], bool] = lambda entry: False) -> Iterator[Entry]:
+    """All that can be read under the root, shallowest first. No symlink is followed."""
+    waiting = deque([real_root])
     while waiting:
         with suppress(OSError):
             for entry in scan(waiting.popleft()):
                 if not skip(entry):
-                    if entry.is_dir(follow_symlinks=False):
-                        waiting.append(Path(entry))
+                    if entry.kind == "directory":
+                        waiting.append(Path(entry.path))
                     yield entry
 
 

@@ -3,7 +3,6 @@
 import hashlib
 import heapq
 import os
-import stat
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -119,8 +118,10 @@ class Surveyor:
         return heapq.nsmallest(limit, unseen(), key=lambda file: file.place), totals
 
     def _files(self) -> Iterator[File]:
-        reported_apart = (str(self._store.path), f"{self._store.path}-wal")
-        for entry in folders.walk(self._home, skip=lambda entry: entry.path in reported_apart):
-            with suppress(OSError):
-                if not stat.S_ISDIR((status := entry.stat(follow_symlinks=False)).st_mode):
-                    yield _describe(Path(entry), self._home, status)
+        home, database = self._home.resolve(), self._store.path.name
+        reported_apart = (str(home / database), f"{home / database}-wal")
+        for entry in folders.walk(home, skip=lambda entry: entry.path in reported_apart):
+            if entry.kind != "directory":
+                with suppress(OSError):
+                    path = self._home / Path(entry.path).relative_to(home)
+                    yield _describe(path, self._home, os.lstat(entry.path))

@@ -119,9 +119,9 @@ async def test_each_skipped_file_is_listed_with_its_reason(session, model, works
     expected = {
         "bare": "header",
         "mute": "no description",
-        "wide": "not UTF-8",
+        "wide": "UTF-16",
         "pipe": "not a plain file",
-        "spy": "creche's own files",
+        "spy": "links out",
         "gone": "No such file",
         "empty": "holds a SKILL.md",
         "loose.md": "holds a SKILL.md",

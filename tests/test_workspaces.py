@@ -102,9 +102,11 @@ def before_scan(monkeypatch):
     """Maps a folder to what happens when it is opened. Permissions would not stop root."""
     real, hooks = os.scandir, {}
 
-    def scandir(path):
-        hooks.get(path, lambda: None)()
-        return real(path)
+    def scandir(folder):
+        for path, hook in hooks.items():
+            if os.path.samestat(os.stat(folder), path.stat()):
+                hook()
+        return real(folder)
 
     monkeypatch.setattr(os, "scandir", scandir)
     return hooks
@@ -297,6 +299,14 @@ async def test_languages_are_shares_of_the_bytes_of_source_files(api, workspace)
     assert [(item["name"], item["bytes"], item["share"]) for item in found] == [
         ("Python", 30, 0.75),
         ("Rust", 10, 0.25),
+    ]
+
+
+async def test_a_tracked_folder_that_has_become_a_link_is_not_measured(api, repo, elsewhere):
+    (repo / "src").rename(elsewhere / "src")
+    (repo / "src").symlink_to(elsewhere / "src")
+    assert [(i["name"], i["bytes"]) for i in (await preview(api, repo))["languages"]] == [
+        ("Python", 4)
     ]
 
 

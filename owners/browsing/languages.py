@@ -5,7 +5,7 @@ import stat
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import islice
+from itertools import groupby, islice
 from pathlib import Path
 
 import trio
@@ -92,13 +92,18 @@ def measure(folder: Path, files: Sequence[str] | None) -> list[Share]:
     if files is None:
         paths = (entry.path for entry in folders.walk(folder, skip=_is_not_source))
     else:
-        paths = (os.path.join(folder, file) for file in files)
+        # An index can be written by hand, to name any path.
+        paths = (f"{folder}/{file}" for file in files if ".." not in file.split("/"))
     sizes = Counter[Language]()
-    for path in islice(paths, SAMPLED_ENTRIES_MAX):
-        trio.from_thread.check_cancelled()
-        with suppress(OSError):
-            if (language := of(path)) and stat.S_ISREG((status := os.lstat(path)).st_mode):
-                sizes[language] += status.st_size
+    sources = filter(of, islice(paths, SAMPLED_ENTRIES_MAX))
+    for parent, siblings in groupby(sources, os.path.dirname):
+        with suppress(OSError), folders.opened(parent) as fd:
+            for name in map(os.path.basename, siblings):
+                trio.from_thread.check_cancelled()
+                with suppress(OSError):
+                    status = os.lstat(name, dir_fd=fd)
+                    if (language := of(name)) and stat.S_ISREG(status.st_mode):
+                        sizes[language] += status.st_size
     return shares(sizes)
 
 

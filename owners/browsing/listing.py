@@ -79,8 +79,12 @@ def _subfolders(folder: Path, after: str) -> Iterator[tuple[str, str]]:
     start = alphabetical(after)
     for entry in folders.scan(folder):
         with suppress(OSError, Refusal):
-            if entry.is_dir() and alphabetical(entry.name) > start and is_nameable(entry.path):
-                yield entry.name, _canonical(entry.path) if entry.is_symlink() else entry.path
+            if (
+                entry.kind != "file"
+                and alphabetical(entry.name) > start
+                and is_nameable(entry.path)
+            ):
+                yield entry.name, _canonical(entry.path) if entry.kind == "symlink" else entry.path
 
 
 def _describe(name: str, location: str) -> Child:

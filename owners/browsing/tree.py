@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Literal
 
 import orjson
 from attrs import frozen
@@ -21,13 +20,11 @@ CHILDREN_MAX = 4
 SCANNED_ENTRIES_MAX = 20_000
 LOCATION_JSON_BYTES_MAX = 8192  # so that a full tree leaves its reply room for a page
 
-Kind = Literal["file", "directory", "symlink"]
-
 
 @frozen
 class Node:
     name: str
-    kind: Kind
+    kind: folders.Kind
     location: str
     language: str | None
     changed: int
@@ -67,7 +64,7 @@ def read(folder: Path, changed: Sequence[str]) -> Tree:
             if entry.name not in (".git", ".jj")
         ]
         shown = heapq.nsmallest(limit, filter(_can_show, entries), key=_prominence)
-        nodes = [_node(entry, changes[os.path.relpath(entry, folder)]) for entry in shown]
+        nodes = [_node(entry, changes[os.path.relpath(entry.path, folder)]) for entry in shown]
         return nodes, len(entries) - len(nodes)
 
     def expand(node: Node) -> Top:
@@ -85,16 +82,9 @@ def _can_show(entry: folders.Entry) -> bool:
 
 
 def _prominence(entry: folders.Entry) -> tuple[bool, bool, tuple[str, str]]:
-    return entry.name.startswith("."), _kind(entry) != "directory", alphabetical(entry.name)
-
-
-def _kind(entry: folders.Entry) -> Kind:
-    if entry.is_symlink():
-        return "symlink"
-    return "directory" if entry.is_dir() else "file"
+    return entry.name.startswith("."), entry.kind != "directory", alphabetical(entry.name)
 
 
 def _node(entry: folders.Entry, changed: int) -> Node:
-    kind = _kind(entry)
-    language = languages.of(entry.name) if kind == "file" else None
-    return Node(entry.name, kind, entry.path, language.name if language else None, changed)
+    language = languages.of(entry.name) if entry.kind == "file" else None
+    return Node(entry.name, entry.kind, entry.path, language.name if language else None, changed)

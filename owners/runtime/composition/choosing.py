@@ -85,6 +85,19 @@ class Plan:
     def documents(self, kind: Kind) -> list[Document]:
         return [each.document for each in self.enabled(kind) if each.document]
 
+    def omissions(self) -> list[Reason]:
+        """Why a skill that is wanted, or a folder that may hold some, is not in use in full."""
+        in_use = {each.digest for each in self.enabled("skill")}
+        return [
+            *self.found.diagnostics,
+            *(
+                each.diagnostic
+                for each in self.of("skill").values()
+                if each.document and each.is_wanted and each.diagnostic
+                if each.enabled or each.digest not in in_use  # a second copy is no loss
+            ),
+        ]
+
     def http_commands(self) -> list[Json]:
         chosen = (each.feature for each in self.enabled("extension") if each.feature)
         return [*CORE_COMMANDS, *(command for each in chosen for command in each.commands)]

@@ -1,7 +1,6 @@
 """Discovering, building and keeping track of compositions, on workers that are bounded."""
 
 import math
-import os
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from functools import partial
@@ -43,10 +42,7 @@ class Composer:
         """The loaded sessions that a reload would change, as far as anyone has looked."""
         self._settings, self._connections, self._redact = settings, connections, redact
         self._observation, self._preparation = observation, preparation
-        self._private = Path(os.path.realpath(home))
-        self._discover = partial(
-            discover, user_home=Path.home(), private=self._private, redact=redact
-        )
+        self._discover = partial(discover, user_home=Path.home(), home=home, redact=redact)
 
     def is_served(self, name: str) -> bool:
         return self._settings.latest.groups.extensions.defaults.get(name, True)
@@ -153,7 +149,7 @@ class Composer:
 
     async def _read_skill(self, skill: Document, arguments: str | None) -> str:
         def read(_: Path) -> str:
-            content = read_text(skill.path, skill.label, self._private).content
+            content = read_text(skill.path, skill.label, skill.bounds).content
             return skills.present(skills.parse(content, skill.title), skill.path, arguments)
 
         try:

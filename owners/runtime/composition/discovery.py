@@ -1,6 +1,7 @@
 """Finding the skills and instruction files of a workspace and of its user. It all blocks."""
 
 import os
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from hashlib import sha256
@@ -10,8 +11,10 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
+from owners import folders
 from owners.runtime.composition import skills
-from owners.runtime.composition.texts import Skipped, read_text
+from owners.runtime.composition.texts import Bounds, Skipped, read_text
+from owners.runtime.kernel.sandbox.layout import PRIVATE_NAMES
 from owners.text import mend
 from store.rows import Reason
 
@@ -23,6 +26,8 @@ SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 INSTRUCTION_FILES = ("agents.md", "claude.md")
 USERS_INSTRUCTION_FILES = ((".agents", "agents.md"), (".claude", "claude.md"))
 
+_KEPT_BESIDE_SKILLS = re.compile(r"\.|(readme|license)(\.|$)", re.IGNORECASE)
+
 Redact = Callable[[str], str]
 
 
@@ -33,6 +38,7 @@ class Document:
     """Its place, as from the workspace or `~`. It stays the same when a session moves."""
     path: Path
     title: str
+    bounds: Bounds
     real_path: Path | None = None
     description: str = ""
     digest: str | None = None
@@ -55,22 +61,17 @@ class Found:
     diagnostics: tuple[Reason, ...] = ()
 
 
-def _names(folder: Path) -> list[str]:
-    with os.scandir(folder) as entries:
-        return sorted(entry.name for entry in islice(entries, FOLDER_ENTRIES_MAX))
-
-
 def _in_any_case(names: list[str], wanted: str) -> str | None:
     return next((name for name in names if name.casefold() == wanted), None)
 
 
 def _folders_from_repository_root(workspace: Path) -> list[Path]:
     """Only the user's own repository counts: anyone can make one in a shared parent like /tmp."""
-    folders = [workspace, *workspace.parents][:PARENT_FOLDERS_MAX]
-    for count, folder in enumerate(folders, 1):
+    upwards = [workspace, *workspace.parents][:PARENT_FOLDERS_MAX]
+    for count, folder in enumerate(upwards, 1):
         with suppress(OSError):
             is_ours = (folder / ".git").lstat().st_uid == os.geteuid()
-            return folders[:count][::-1] if is_ours else [workspace]
+            return upwards[:count][::-1] if is_ours else [workspace]
     return [workspace]
 
 
@@ -83,60 +84,101 @@ def _digest(text: str) -> str:
     return sha256(text.encode()).hexdigest()
 
 
+def _is_broken_link(path: Path) -> bool:
+    return os.path.islink(path) and not os.path.exists(path)
+
+
+def _instruction(path: Path, label: str, bounds: Bounds) -> Document:
+    document = Document("instruction", label, path, label, bounds)
+    try:
+        text = read_text(path, label, bounds)
+    except Skipped as skipped:
+        return evolve(document, diagnostic=skipped.reason(label))
+    read = evolve(document, real_path=text.real_path, diagnostic=text.warning)
+    return evolve(read, text=text.content, digest=_digest(text.content))
+
+
 class _Search:
-    def __init__(self, workspace: Path, user_home: Path, private: Path, redact: Redact) -> None:
-        self._redact = redact
-        self._workspace, self._user_home, self._private = workspace, user_home, private
+    def __init__(self, workspace: Path, user_home: Path, home: Path, redact: Redact) -> None:
+        self._workspace, self._user_home, self._redact = workspace, user_home, redact
+        self._real_user_home = os.path.realpath(user_home)
+        self._private = ("/proc", *(os.path.realpath(home / name) for name in ("", *PRIVATE_NAMES)))
+        self._from_root = _folders_from_repository_root(workspace)
+        self._bounds = self._bounds_of(workspace)
         self.diagnostics: list[Reason] = []
 
-    def _list(self, folder: Path) -> list[str]:
+    def _bounds_of(self, folder: Path) -> Bounds:
+        """The repository. But one of dotfiles at `~` holds all that its user has, and is theirs."""
+        fences = (self._from_root[0], folder)
+        projects = (each for each in fences if not folders.is_within(self._real_user_home, each))
+        return Bounds(next(projects, None), self._private)
+
+    def _names(self, folder: Path, bounds: Bounds) -> list[str]:
+        entries = islice(folders.scan(bounds.resolve(folder)), FOLDER_ENTRIES_MAX)
+        if len(names := sorted(entry.name for entry in entries)) == FOLDER_ENTRIES_MAX:
+            detail = f"Only {len(names)} entries of {mend(str(folder))[-1000:]} were looked at."
+            self.diagnostics.append(Reason("folder_cut", detail))
+        return names
+
+    def _list(self, folder: Path, bounds: Bounds) -> list[str]:
+        label = mend(str(folder))[-1000:]
         try:
-            return _names(folder)
+            return self._names(folder, bounds)
+        except Skipped as skipped:
+            self.diagnostics.append(skipped.reason(label))
         except OSError as error:
             if folder == self._workspace:
                 raise
-            if os.path.lexists(folder):
-                detail = mend(f"{folder} cannot be listed: {error.strerror}.")[-1000:]
+            is_absent = isinstance(error, FileNotFoundError | NotADirectoryError)
+            if not is_absent or os.path.lexists(folder) or _is_broken_link(folder.parent):
+                detail = f"{label} cannot be listed: {error.strerror}."
                 self.diagnostics.append(Reason("folder_unreadable", detail))
-            return []
+        return []
 
-    def _instruction_places(self) -> Iterator[list[tuple[Path, str, str]]]:
+    def _instruction_places(self) -> Iterator[tuple[Bounds, list[tuple[Path, str, str]]]]:
         """From the most general to the most particular. Each place has one file in use."""
-        home = self._user_home
-        yield [(home / folder, f"~/{folder}/", name) for folder, name in USERS_INSTRUCTION_FILES]
-        for folder in _folders_from_repository_root(self._workspace):
+        home, files = self._user_home, USERS_INSTRUCTION_FILES
+        yield self._bounds, [(home / folder, f"~/{folder}/", name) for folder, name in files]
+        for folder in self._from_root:
             prefix = "../" * (len(self._workspace.parts) - len(folder.parts))
-            yield [(folder, prefix, name) for name in INSTRUCTION_FILES]
+            yield self._bounds_of(folder), [(folder, prefix, name) for name in INSTRUCTION_FILES]
 
     def instructions(self) -> Iterator[Document]:
         by_real_path: dict[Path | None, Document] = {}
-        for place in self._instruction_places():
-            listings = {folder: self._list(folder) for folder in {spot[0] for spot in place}}
+        for bounds, place in self._instruction_places():
+            listings = {folder: self._list(folder, bounds) for folder in {s[0] for s in place}}
             chosen = None
             for folder, prefix, wanted in place:
                 if name := _in_any_case(listings[folder], wanted):
-                    document = self._instruction(folder / name, prefix + name)
+                    document = _instruction(folder / name, prefix + name, bounds)
                     if winner := chosen or by_real_path.get(document.real_path):
                         document, chosen = _shadow(document, winner), winner
                     elif document.digest:
                         chosen = by_real_path[document.real_path] = document
                     yield document
 
-    def _instruction(self, path: Path, label: str) -> Document:
-        document = Document("instruction", label, path, label)
-        try:
-            text = read_text(path, label, self._private)
-        except Skipped as skipped:
-            return evolve(document, diagnostic=skipped.reason(label))
-        read = evolve(document, real_path=text.real_path, diagnostic=text.warning)
-        return evolve(read, text=text.content, digest=_digest(text.content))
-
     def _skill_folders(self) -> Iterator[tuple[Path, str]]:
         for root, prefix in ({self._workspace: ""} | {self._user_home: "~/"}).items():
             for folder in SKILL_FOLDERS:
-                for name in self._list(root / folder):
-                    if not name.casefold().startswith((".", "readme.", "license.")):
-                        yield root / folder / name, mend(f"{prefix}{folder}/{name}")
+                for name in self._list(root / folder, self._bounds):
+                    path = root / folder / name
+                    if not _KEPT_BESIDE_SKILLS.match(name) or self._holds_skill(path):
+                        yield path, mend(f"{prefix}{folder}/{name}")
+
+    def _holds_skill(self, folder: Path) -> bool:
+        with suppress(Skipped):
+            return bool(self._skill_file(folder))
+        return False
+
+    def _skill_file(self, folder: Path) -> Path:
+        try:
+            if name := _in_any_case(self._names(folder, self._bounds), "skill.md"):
+                return folder / name
+        except NotADirectoryError:
+            pass
+        except OSError as error:
+            raise Skipped("file_unreadable", str(error.strerror)) from None
+        raise Skipped("skill_invalid", "a skill is a folder that holds a SKILL.md")
 
     def skills(self) -> Iterator[Document]:
         by_name: dict[str, Document] = {}
@@ -150,13 +192,12 @@ class _Search:
             yield skill if winner is skill else _shadow(skill, winner)
 
     def _skill(self, folder: Path, label: str) -> Document:
-        document = Document("skill", label, folder, mend(folder.name))
+        document = Document("skill", label, folder, mend(folder.name), self._bounds)
         try:
-            name = _in_any_case(self._list(folder), "skill.md") if os.path.isdir(folder) else None
-            if name is None:
-                raise Skipped("skill_invalid", "a skill is a folder that holds a SKILL.md")
-            document = evolve(document, path=folder / name)
-            text = read_text(document.path, label, self._private)
+            document = evolve(document, path=self._skill_file(folder))
+            if folder.name.startswith("."):
+                raise Skipped("skill_invalid", "its folder is hidden. Take the dot off its name")
+            text = read_text(document.path, label, self._bounds)
             skill = skills.parse(text.content, folder.name)
         except Skipped as skipped:
             return evolve(document, diagnostic=skipped.reason(label))
@@ -175,8 +216,8 @@ class _Search:
         )
 
 
-def discover(workspace: Path, *, user_home: Path, private: Path, redact: Redact) -> Found:
+def discover(workspace: Path, *, user_home: Path, home: Path, redact: Redact) -> Found:
     """Raises OSError only for the workspace itself. Any other trouble is in the result."""
-    search = _Search(workspace, user_home, private, redact)
+    search = _Search(workspace, user_home, home, redact)
     documents = (*search.instructions(), *search.skills())
     return Found(str(workspace), documents, tuple(search.diagnostics))

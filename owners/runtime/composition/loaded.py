@@ -23,6 +23,7 @@ SERVER_INSTRUCTIONS_BYTES_MAX = 4096
 COMMAND_ID_CHARS_MAX = 512
 COMMAND_ARGUMENTS_MAX = 100
 ORIGIN_CHARS_MAX = 256
+SKILL_WARNINGS_MAX = 10
 
 FAILED_SERVER = "mcp:"
 """How the origin of a note begins, if it says that a server has failed."""
@@ -78,6 +79,7 @@ class Composition:
         self.plan, self.revision = plan, plan.revision
         self._read_skill, self._redact = read_skill, redact
         self._prompt = redact(system_prompt(plan))
+        self._omissions = plan.omissions()
         self._skills = {s.title.casefold(): s for s in plan.documents("skill") if s.is_for_model}
         servers = [plan.settings.server(each.id) for each in plan.enabled("mcp")]
         self.leases = {each.name: connections.lease(each, plan.found.workspace) for each in servers}
@@ -132,6 +134,10 @@ class Composition:
         for each in self.plan.candidates:
             if each.kind != "skill" and (each.enabled or each.is_broken) and each.diagnostic:
                 yield "mcp" if each.kind == "mcp" else "instructions", each.diagnostic
+        yield from (("skills", why) for why in self._omissions[:SKILL_WARNINGS_MAX])
+        if more := len(self._omissions[SKILL_WARNINGS_MAX:]):
+            detail = f"{more} more skills were left out or cut. The session's catalog says why."
+            yield "skills", Reason("skills_left_out", detail)
         for name, lease in self.leases.items():
             if lease.failure:
                 yield f"{FAILED_SERVER}{name}"[:ORIGIN_CHARS_MAX], lease.failure

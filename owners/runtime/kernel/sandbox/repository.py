@@ -8,6 +8,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from owners import folders
 from owners.runtime.kernel.sandbox.mounts import real
 
 FILE_BYTES_MAX = 64 * 1024
@@ -62,8 +63,11 @@ def _controls(store: Path) -> list[Path]:
 
 def _read(path: Path) -> str:
     try:
-        # Without the flag, a named pipe would hold this thread for ever.
-        with open(path, "rb", opener=lambda p, flags: os.open(p, flags | os.O_NONBLOCK)) as file:
+        # Its last name is not followed, since merely to open a device can set it going.
+        with (
+            folders.opened(real(path.parent) / path.name) as fd,
+            open(fd, "rb", closefd=False) as file,
+        ):
             return os.fsdecode(file.read(FILE_BYTES_MAX) or b"").partition("\0")[0].strip()
     except OSError:
         return ""
