@@ -84,6 +84,14 @@ def finish(reason="stop"):
     return {"choices": [{"delta": {}, "finish_reason": reason}]}
 
 
+def relayed(reason, native_reason):
+    return {"choices": [{"finish_reason": reason, "native_finish_reason": native_reason}]}
+
+
+def stop(reason, **fields):
+    return {"type": "message_delta", "delta": {"stop_reason": reason} | fields}
+
+
 def start(index, kind, **fields):
     return {"type": "content_block_start", "index": index, "content_block": {"type": kind} | fields}
 
@@ -374,23 +382,80 @@ def test_any_telling_of_a_responses_item_may_be_left_out(left_out, has_indexes):
     ("protocol", "ending", "code"),
     [
         (CHAT, finish("length"), "output_limit"),
-        (CHAT, finish("content_filter"), "content_filtered"),
-        (CHAT, finish("content_filter: PROHIBITED_CONTENT"), "content_filtered"),
         (RESPONSES, event("incomplete", response={}), "output_limit"),
         (
             RESPONSES,
             event("incomplete", response={"incomplete_details": {"reason": "max_messages"}}),
             "output_limit",
         ),
-        (
-            ANTHROPIC,
-            {"type": "message_delta", "delta": {"stop_reason": "refusal"}},
-            "content_filtered",
-        ),
+        (ANTHROPIC, stop("max_tokens"), "output_limit"),
     ],
 )
 def test_a_reply_that_was_cut_short_says_why(protocol, ending, code):
     assert Heard(protocol, sse(ending)).result.cut_short.code == code
+
+
+REFUSALS = """content_filter content_filtered refusal sensitive guardrail_intervened ERROR_TOXIC
+    SAFETY IMAGE_SAFETY RECITATION BLOCKLIST PROHIBITED_CONTENT SPII LANGUAGE ESCALATION
+    MODEL_ARMOR PUP_LIMITED_DISABLED""".split()  # noqa: SIM905
+REFUSING_ITEM = {"type": "message", "content": [{"type": "refusal", "refusal": "No."}]}
+
+
+@pytest.mark.parametrize(
+    ("protocol", "stream"),
+    [
+        *((CHAT, [finish(reason)]) for reason in REFUSALS),
+        (CHAT, [finish("content_filter: PROHIBITED_CONTENT")]),
+        (CHAT, [finish("content_filter"), finish("stop")]),
+        (CHAT, [finish("tool_calls"), finish("content_filter")]),
+        (CHAT, [relayed("stop", "refusal")]),
+        (CHAT, [relayed("error", "PROHIBITED_CONTENT")]),
+        (CHAT, [delta(refusal="No."), finish("tool_calls")]),
+        (CHAT, [delta(content="Well", refusal="No.")]),
+        (CHAT, [delta(content=[{"type": "refusal", "refusal": "No."}]), finish()]),
+        (CHAT, [{"choices": [{"message": {"refusal": "No."}}]}]),
+        (CHAT, [delta(content="Well"), {"choices": [{"message": {"refusal": "No."}}]}]),
+        (RESPONSES, [event("incomplete", response={"incomplete_details": {"reason": "safety"}})]),
+        (RESPONSES, [event("refusal.delta", delta="No."), event("completed", response={})]),
+        (RESPONSES, [event("completed", response={"output": [REFUSING_ITEM]})]),
+        (ANTHROPIC, [stop("refusal"), {"type": "message_stop"}]),
+        (ANTHROPIC, [{"type": "message", "content": [], "stop_reason": "refusal"}]),
+    ],
+)
+def test_a_refusal_in_any_wording_is_a_failure_that_is_not_retried(protocol, stream):
+    result = Heard(protocol, sse(*stream, "[DONE]")).result
+    assert isinstance(result, Failure)
+    assert (result.reason.code, result.retryable) == ("content_filtered", False)
+
+
+def test_a_refusal_gives_the_providers_explanation():
+    ending = stop("refusal", stop_details={"type": "refusal", "explanation": "It is malware."})
+    assert "It is malware." in Heard(ANTHROPIC, sse(ending)).result.reason.detail
+
+
+@pytest.mark.parametrize("reason", ["stop", "tool_calls", "end_turn", "eos", "COMPLETE", "other"])
+def test_an_ordinary_ending_is_no_refusal(reason):
+    stream = sse(delta(content="Yes.", refusal=""), relayed(reason, reason))
+    assert Heard(CHAT, stream).result == Finished()
+
+
+@pytest.mark.parametrize(
+    ("protocol", "ending"),
+    [
+        (ANTHROPIC, stop("model_context_window_exceeded")),
+        (CHAT, relayed("length", "model_context_window_exceeded")),
+        (CHAT, finish("model_length")),
+    ],
+)
+def test_a_reply_that_runs_into_the_windows_end_is_an_overflow(protocol, ending):
+    assert Heard(protocol, sse(ending)).result.overflow
+
+
+@pytest.mark.parametrize("ending", [finish("content_filter"), finish("error"), {"error": "oops"}])
+def test_the_count_that_follows_a_bad_ending_is_heard(ending):
+    usage = {"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}
+    heard = Heard(CHAT, sse(ending, delta(content="more"), finish(), usage, "[DONE]"))
+    assert (type(heard.result), heard.tokens, heard.said) == (Failure, Tokens(7, None, 2), [])
 
 
 @pytest.mark.parametrize(
@@ -417,10 +482,8 @@ def test_an_error_inside_a_200_is_a_failure(protocol, body, retryable):
     [
         (CHAT, finish("insufficient_system_resource")),
         (CHAT, finish("function_call_filter: MALFORMED_FUNCTION_CALL")),
-        (
-            ANTHROPIC,
-            {"type": "message_delta", "delta": {"stop_reason": "schema_enforcement_failed"}},
-        ),
+        (CHAT, relayed("stop", "MALFORMED_FUNCTION_CALL")),
+        (ANTHROPIC, stop("schema_enforcement_failed")),
     ],
 )
 def test_a_reply_that_the_provider_disowns_is_asked_for_again(protocol, ending):

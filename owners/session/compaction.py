@@ -65,10 +65,14 @@ def _clipped(entry: Entry, cut: Cut) -> Entry:
     return with_fewer_images(clipped, cut.clip_images)
 
 
+def _without_disowned(transcript: Sequence[Entry]) -> list[Entry]:
+    return [e for e in transcript if e.kind != "assistant" or e.detail.model_text != ""]
+
+
 def kept(transcript: Sequence[Entry], cut: Cut) -> list[Entry]:
     return [
         _clipped(entry, cut) if entry.position < cut.clipped_before else entry
-        for entry in transcript
+        for entry in _without_disowned(transcript)
         if entry.position >= cut.kept_from and entry.kind != "compaction"
     ]
 
@@ -80,7 +84,7 @@ def view(transcript: Sequence[Entry], *, binds_reasoning: bool = False) -> Seque
     """
     last = latest(transcript)
     if last is None or (cut := last.detail.cut) is None:
-        return transcript
+        return _without_disowned(transcript)
     void_before = last.position if binds_reasoning else 0
     tail = [e for e in kept(transcript, cut) if e.kind != "thinking" or e.position > void_before]
     told = "\n\n".join([_PREFACE.format(cut.kept_from), last.text, *cut.recap])

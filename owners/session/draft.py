@@ -136,6 +136,11 @@ class Draft:
             if block.kind == "thinking" and block.elapsed_ms is None:
                 block.elapsed_ms = round((trio.current_time() - block.started_at) * 1000)
 
+    def disowned(self) -> list[Entry]:
+        """Its words, for the user alone. Sent back, what set off a filter would do so again."""
+        said = self.entries(with_calls=False, producer="")
+        return [evolve(e, detail=Detail(model_text="")) for e in said if e.kind == "assistant"]
+
     def entries(self, with_calls: bool, producer: str) -> list[Entry]:
         """The released text, and the calls, as the parts of one transcript row."""
         entries = []

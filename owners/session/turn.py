@@ -8,12 +8,14 @@ from owners.identity import timestamp
 from owners.refusal import Refusal
 from owners.runtime.kernel import Kernel
 from owners.runtime.pictures import BadImage
+from owners.runtime.providers.decoding import REFUSED
 from owners.runtime.providers.events import Failure
 from owners.runtime.providers.failures import RETRY_WAIT_SECONDS_MAX
 from owners.runtime.providers.projection import parse_arguments
 from owners.runtime.tools import ToolResult
 from owners.session import compactor, notes, policy
 from owners.session.compactor import Compactor
+from owners.session.draft import Draft
 from owners.session.gatekeeper import Gatekeeper
 from owners.session.journal import DAEMON_STOPPED, Ending, unanswered_calls
 from owners.session.messages import (
@@ -114,7 +116,7 @@ class Turn:
 
         answer = await context.asker.ask(context.question())
         if isinstance(answer.result, Failure):
-            return await self._recover(context, answer.result)
+            return await self._recover(context, answer.result, answer.draft)
         self._overflows, is_whole = 0, answer.result is not None
         producer = context.asker.prepared.target.identity
         reply = answer.draft.entries(with_calls=is_whole, producer=producer) if answer.draft else []
@@ -155,8 +157,12 @@ class Turn:
         context.transcript += consumed
         self._is_open |= bool(consumed)
 
-    async def _recover(self, context: Compactor, failure: Failure) -> Ending | Pause | None:
+    async def _recover(
+        self, context: Compactor, failure: Failure, draft: Draft | None
+    ) -> Ending | Pause | None:
         """What to do about a failure that simply trying again will not mend."""
+        was_stopped = failure.overflow or failure.reason.code == REFUSED
+        last_words = draft.disowned() if draft and was_stopped else []
         if failure.window_tokens and context.fits_once_window_is(failure.window_tokens):
             self._run.live.retrying(2, failure.reason, 0)
             return None
@@ -173,7 +179,7 @@ class Turn:
             not (failure.retryable and failure.retry_after)
             or failure.retry_after <= RETRY_WAIT_SECONDS_MAX
         ):
-            return Ending("failed", failure.reason)
+            return Ending("failed", failure.reason, last_words)
         wait_ms = round(min(failure.retry_after, PAUSE_SECONDS_MAX) * 1000)
         until = self._run.runtime.clock() + wait_ms
         detail = f"Waiting until {timestamp(until)}. {failure.reason.detail}"

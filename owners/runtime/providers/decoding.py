@@ -1,6 +1,7 @@
 """What the three decoders share."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
@@ -12,6 +13,7 @@ from owners.runtime.providers.events import CallDelta, Failure, Finished, ModelE
 from owners.runtime.providers.failures import from_stream
 from owners.runtime.providers.frames import DONE, Frame
 from owners.shapes import Json
+from owners.text import mend
 from store.rows import Reason
 
 COUNTER_MAX = 2**50  # so that a sum of a few is still exact in a client's JSON
@@ -20,24 +22,34 @@ BLOCKS_MAX = 1000
 QUIET_CHARS_MAX = 64 * 2**20
 
 OUTPUT_LIMIT = Reason("output_limit", "The model reached its output limit in mid-answer.")
-_FILTERED = Reason("content_filtered", "The provider's content filter cut the answer.")
-_CUT_SHORT = {
-    "length": OUTPUT_LIMIT,
-    "model_length": OUTPUT_LIMIT,
-    "max_tokens": OUTPUT_LIMIT,
-    "max_output_tokens": OUTPUT_LIMIT,
-    "model_context_window_exceeded": OUTPUT_LIMIT,
-    "content_filter": _FILTERED,
-    "refusal": _FILTERED,
-    "safety": _FILTERED,
-    "sensitive": _FILTERED,
-}
+REFUSED = "content_filtered"
+_REFUSAL = (
+    "The model refused, or the provider's filter stopped its reply. "
+    "Rephrase the request, fork the session from before it, or use another model."
+)
+_OUT_OF_ROOM = Failure(
+    Reason("provider_overflow", "The conversation left the model no room to finish its reply."),
+    overflow=True,
+)
+
+# Stop reasons, as the providers word them. Gateways pass on those of any other.
+_AT_OUTPUT_LIMIT = {"length", "max_tokens", "max_output_tokens", "continuation"}
+_AT_WINDOWS_END = {"model_context_window_exceeded", "model_length"}
+_REFUSING = (
+    "content_filter|refus|safety|sensitive|guardrail|toxic|prohibited|blocklist|recitation"
+    "|^(spii|language|escalation|model_armor|pup_limited_disabled)$"
+)
 _FAILED = {
     "error",
     "abort",
     "network_error",
+    "server_timeout",
     "insufficient_system_resource",
     "function_call_filter",
+    "malformed_function_call",
+    "malformed_response",
+    "unexpected_tool_call",
+    "too_many_tool_calls",
     "schema_enforcement_failed",
 }
 _KEEP_ALIVES = {"ping", "keepalive", "keep-alive", "heartbeat", "null"}
@@ -63,6 +75,7 @@ class Decoder(ABC):
         self._blocks = 0
         self._quiet_chars = 0
         self._done = False
+        self._has_refused = False
         self._tokens = Tokens(None, None, None)
 
     def feed(self, frame: Frame) -> list[ModelEvent]:
@@ -72,7 +85,10 @@ class Decoder(ABC):
         events: list[ModelEvent] = []
         try:
             if data == DONE:
-                self.result, self._done = self.result or Finished(), True
+                self._finish(None)
+                self._done = True
+            elif isinstance(self.result, Failure):  # which is paid for all the same
+                events += (e for e in self._read(frame.event, data) if isinstance(e, Tokens))
             else:
                 events += self._read(frame.event, data)
             if isinstance(self.result, Finished):
@@ -116,15 +132,27 @@ class Decoder(ABC):
         self._blocks += 1
         return self._blocks - 1
 
-    def _finish(self, stop_reason: object, otherwise: Reason | None = None) -> None:
+    def _finish(
+        self, stop_reason: object, otherwise: Reason | None = None, explanation: object = None
+    ) -> None:
+        """A stream may give several reasons. A better one never undoes a worse."""
         kind = text(stop_reason).lower().partition(":")[0]  # Gemini adds its own after a colon
-        if kind in _FAILED:
+        if self._has_refused or re.search(_REFUSING, kind):
+            said = f" It said: {mend(explanation)}" if isinstance(explanation, str) else ""
+            if not (isinstance(self.result, Failure) and self.result.reason.code == REFUSED):
+                self.result = Failure(Reason(REFUSED, _REFUSAL + said))
+        elif isinstance(self.result, Failure):
+            pass
+        elif kind in _FAILED:
             self._fail(f"stop reason {stop_reason}")
-        else:
-            self.result = Finished(_CUT_SHORT.get(kind, otherwise))
+        elif kind in _AT_WINDOWS_END:
+            self.result = _OUT_OF_ROOM
+        elif not (self.result and self.result.cut_short):
+            self.result = Finished(OUTPUT_LIMIT if kind in _AT_OUTPUT_LIMIT else otherwise)
 
     def _fail(self, document: object) -> None:
-        self.result, self._done = from_stream(document), True
+        if not isinstance(self.result, Failure):
+            self.result = from_stream(document)
 
     def _count(self, tokens: Tokens) -> Iterator[Tokens]:
         """Some servers send only what has changed, or pad the rest with zeros."""

@@ -16,7 +16,6 @@ from owners.runtime.providers.decoding import (
 )
 from owners.runtime.providers.events import (
     CallDelta,
-    Finished,
     ModelEvent,
     PrivateData,
     TextDelta,
@@ -61,14 +60,19 @@ class AnthropicDecoder(Decoder):
             case "message_delta":
                 delta = event.get("delta") or {}
                 yield from self._decode_usage(event.get("usage") or delta.get("usage"))
-                if reason := delta.get("stop_reason"):
-                    self._finish(reason)
+                if delta.get("stop_reason"):
+                    self._decode_ending(delta)
             case "message_stop":
                 yield from self._decode_usage(event.get("usage"))
-                self.result, self._done = self.result or Finished(), True
+                self._finish(None)
+                self._done = True
             case "message" | "" if "content" in event and not self._open:  # not streamed
                 yield from self._decode_message(event)
-                self._finish(event.get("stop_reason"))
+                self._decode_ending(event)
+
+    def _decode_ending(self, ending: Any) -> None:
+        details = ending.get("stop_details") or {}
+        self._finish(ending.get("stop_reason"), explanation=details.get("explanation"))
 
     def _decode_message(self, message: Any) -> Iterator[ModelEvent]:
         for index, body in enumerate(message.get("content") or ()):

@@ -59,12 +59,15 @@ class ChatDecoder(Decoder):
         if delta := choice.get("delta"):
             yield from self._decode_delta(delta)
         if message := choice.get("message"):  # not streamed, or repeated whole at the end
+            self._has_refused |= bool(message.get("refusal"))
             yield from self._decode_delta(self._unheard(message))
         reason = choice.get("finish_reason")
         if choice.get("error"):
             self._fail(choice)
         elif reason or (message and "delta" not in choice and not self.result):
             self._finish(reason)
+        if reason and (native_reason := choice.get("native_finish_reason")):  # behind a gateway
+            self._finish(native_reason)
         groq = chunk.get("x_groq") or {}
         if usage := chunk.get("usage") or choice.get("usage") or groq.get("usage"):
             yield from self._count(openai_tokens(usage))
@@ -83,8 +86,9 @@ class ChatDecoder(Decoder):
 
     def _decode_delta(self, delta: Any) -> Iterator[ModelEvent]:
         yield from self._decode_reasoning(delta)
-        if content := delta.get("content") or delta.get("refusal"):
+        if content := delta.get("content"):
             yield from self._decode_content("text", content)
+        yield from self._decode_refusal(delta)
         for fragment in delta.get("tool_calls") or ():
             yield from self._decode_call(fragment)
         if function := delta.get("function_call"):  # the form from before there were tools
@@ -98,10 +102,16 @@ class ChatDecoder(Decoder):
                 yield from self._decode_content(kind, part)
         elif isinstance(content, dict):
             yield from self._decode_content("thinking", content.get("thinking"))
-            yield from self._decode_content(kind, content.get("text") or content.get("refusal"))
+            yield from self._decode_content(kind, content.get("text"))
+            yield from self._decode_refusal(content)
         elif text(content):
             self._heard.add(kind)
             yield TextDelta(self._text_blocks[kind], kind, content)
+
+    def _decode_refusal(self, part: Any) -> Iterator[TextDelta]:
+        if words := part.get("refusal"):
+            self._has_refused = True
+            yield from self._decode_content("text", words)
 
     def _decode_reasoning(self, delta: Any) -> Iterator[ModelEvent]:
         block = self._text_blocks["thinking"]

@@ -79,6 +79,7 @@ class ResponsesDecoder(Decoder):
         if item_kind := _ITEM_OF_PART.get(subject):
             index, item_id = event.get("output_index"), identifier(event.get("item_id"))
             item = self._find(item_kind, index, {item_id}) or self._open(item_kind, index)
+            self._has_refused |= subject == "response.refusal"
             yield from self._decode_part(item, stage, event)
         elif subject == "response.output_item" and event["item"].get("type") in _KINDS:
             body = event["item"]
@@ -127,6 +128,7 @@ class ResponsesDecoder(Decoder):
             yield from item.keep(body, "id")
         elif item.kind == "message":
             if is_whole:
+                self._has_refused |= _refuses(body.get("content"))
                 yield from item.complete("".join(_texts(body.get("content"))))
             yield from item.keep(body, "id", "phase")
         else:
@@ -165,6 +167,10 @@ class ResponsesDecoder(Decoder):
 
 def _ids(body: Json) -> set[str]:
     return {identifier(body.get("id")), identifier(body.get("call_id"))} - {""}
+
+
+def _refuses(parts: Any) -> bool:
+    return isinstance(parts, list) and any(part.get("refusal") for part in parts)
 
 
 def _texts(parts: Any) -> list[str]:
