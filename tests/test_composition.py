@@ -389,7 +389,7 @@ async def test_reads_answer_while_hung_kernel_starts_hold_every_slot(
 
     monkeypatch.setattr(Launch, "spawn", hang)
     write_skill(workspace, "pdf")
-    for _ in range(runtime.PREPARATION_WORKERS_MAX):
+    for _ in range(runtime.KERNEL_STARTS_MAX):
         await (session := await api.create(workspace)).send("go")
         await (await model.asked()).call(("shell", {"command": "true"}))
         await hung.acquire()
@@ -415,7 +415,7 @@ async def test_a_hung_workspace_leaves_threads_for_the_others(
         with monkeypatch.context() as patch:
             patch.setattr(workspaces, "LOOK_SECONDS_MAX", 0.05)
             is_hung = True
-            for _ in range(runtime.OBSERVATION_WORKERS_MAX):
+            for _ in range(workspaces.THREADS_PER_DISK_MAX):
                 failure = (await catalog(stuck))["discovery_failure"]
                 assert failure["code"] == "workspace_unreachable"
             await stuck.read()

@@ -14,7 +14,6 @@ from owners import browsing
 from owners.browsing import git as git_process
 from owners.browsing import tree
 from owners.runtime import workspaces
-from owners.runtime.owner import OBSERVATION_WORKERS_MAX
 
 GIT = shutil.which("git")
 COMMITTED_AT = "2020-02-03T04:05:06.000Z"
@@ -155,6 +154,14 @@ async def test_a_listing_pages_through_subfolders_by_name(api, workspace):
     assert found[1][0]["modified_at"] == "1970-01-02T00:00:00.000Z"
 
 
+async def test_links_to_files_leave_no_page_short(api, workspace):
+    write(workspace, {"file": "", "a/x": "", "y/x": "", "z/x": ""})
+    for name in "bcdef":
+        (workspace / name).symlink_to("file")
+    found = await pages(api, location=workspace, limit=2)
+    assert list(map(names, found)) == [["a", "y"], ["z"]]
+
+
 async def test_locations_are_canonical_and_a_tilde_is_the_home(api, workspace, monkeypatch):
     monkeypatch.setenv("HOME", str(workspace))
     make_folders(workspace, "real/inner")
@@ -260,11 +267,12 @@ async def test_a_dead_disk_holds_few_threads_and_no_admission(
 
     try:
         async with trio.open_nursery() as nursery:
-            for _ in range(OBSERVATION_WORKERS_MAX):
+            for _ in range(workspaces.THREADS_PER_DISK_MAX):
                 nursery.start_soon(browse)
-            for _ in range(browsing.THREADS_MAX):
+            for _ in range(workspaces.THREADS_PER_FOLDER_MAX):
                 await arrived.acquire()
             await (await api.create(workspace)).send("still served")
+            assert names((await api.get("/workspaces", location=workspace))["items"]) == ["dead"]
             monkeypatch.setattr(workspaces, "LOOK_SECONDS_MAX", 0.01)
             assert (await browse()).code == (503, "workspace_unreachable")
             assert arrived.value == 0

@@ -1,27 +1,26 @@
 """Browsing folders, for a client that is choosing a workspace. It has no state but its limits."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
 
 import trio
 from attrs import evolve, frozen
 
 from owners.browsing import git, languages, listing, repository, tree
 from owners.browsing.languages import Share
-from owners.browsing.listing import Listing
+from owners.browsing.listing import Child, Listing
 from owners.browsing.repository import GitFacts, JJFacts, Repository
 from owners.browsing.tree import Tree
+from owners.folders import Entry
 from owners.refusal import Refusal
-from owners.runtime import workspaces
+from owners.runtime import disks, workspaces
 from store.rows import Reason
 
-T = TypeVar("T")
-
-THREADS_MAX = 4
-GIT_PROCESSES_MAX = 2
+GITS_PER_DISK_MAX = 2
 GIT_SECONDS_MAX = 5.0
+OTHER_DISK_SECONDS_MAX = 2.0
 
 _JJ_UNSUPPORTED = Reason("jj_unsupported", "Only a jj repository colocated with git is read.")
 _GIT_TIMEOUT = Reason("git_timeout", "Git took too long to read this repository.")
@@ -34,33 +33,78 @@ class Preview:
     tree: Tree
 
 
+@contextmanager
+def _as_resource() -> Iterator[None]:
+    try:
+        yield
+    except Refusal as refusal:
+        if refusal.problem.code == "workspace_missing":
+            raise Refusal.repeating(evolve(refusal.problem, status=404)) from None
+        raise
+
+
 class Browser:
     def __init__(self) -> None:
-        # Its own, so that browsing a dead disk takes no thread that an admission needs.
-        self._threads = trio.CapacityLimiter(THREADS_MAX)
-        self._gits = trio.CapacityLimiter(GIT_PROCESSES_MAX)
+        # Its own, so that browsing takes no thread that an admission needs.
+        self._workers = workspaces.Workers()
+        self._gits = disks.Shares(GITS_PER_DISK_MAX, GITS_PER_DISK_MAX)
 
     async def list_folder(self, location: str, after: str, limit: int) -> Listing:
-        workspaces.require_local(location)
-        return await self._look(location, partial(listing.read, after=after, limit=limit))
+        """The first `limit` subfolders whose names sort after `after`."""
+        children: list[Child] = []
+        with _as_resource():
+            folder = await self._workers.locate(location)
+            while len(children) < limit:
+                read = partial(listing.read, after=after, limit=limit)
+                children += await self._visit(found := await self._workers.look(folder, read))
+                if len(found) < limit:
+                    break
+                after = found[-1].name
+        home = None
+        with trio.move_on_after(OTHER_DISK_SECONDS_MAX), suppress(Refusal):
+            home = await self._workers.locate("~")
+        parent = None if folder == "/" else str(Path(folder).parent)
+        return Listing(folder, parent, home, children[:limit])
+
+    async def _visit(self, found: list[Child | Entry]) -> list[Child]:
+        """Describe the links and mounts. One that does not answer is listed by its name alone."""
+        children = {each.name: each for each in found if isinstance(each, Child)}
+
+        async def visit(name: str, path: str) -> None:
+            children[name] = Child(name, path, None, None, hidden=name.startswith("."))
+            try:
+                real = await self._workers.locate(path)
+                children[name] = await self._workers.look(
+                    real, partial(listing.describe, name=name)
+                )
+            except Refusal:
+                del children[name]
+
+        with trio.move_on_after(OTHER_DISK_SECONDS_MAX):
+            async with trio.open_nursery() as nursery:
+                for each in found:
+                    if isinstance(each, Entry):
+                        nursery.start_soon(visit, each.name, each.path)
+        return [children[each.name] for each in found if each.name in children]
 
     async def preview(self, directory: str) -> Preview:
         """`directory` is canonical, as a listing gives it."""
-        found = await self._read_repository(directory)
 
         def read(folder: Path) -> Preview:
             shares = languages.measure(folder, found.files)
             return Preview(found, shares, tree.read(folder, found.changed))
 
-        return await self._look(directory, read)
+        with _as_resource():
+            found = await self._read_repository(directory)
+            return await self._workers.look(directory, read)
 
     async def _read_repository(self, directory: str) -> Repository:
-        match await self._look(directory, listing.enclosing_repository):
+        match await self._workers.look(directory, listing.enclosing_repository):
             case ("git", root):
                 try:
                     with trio.fail_after(GIT_SECONDS_MAX):
-                        async with self._gits:
-                            return await repository.read(root, Path(directory), self._threads)
+                        async with self._gits.of(str(root)):
+                            return await repository.read(root, Path(directory), self._workers)
                 except trio.TooSlowError:
                     return Repository(GitFacts(str(root)), _GIT_TIMEOUT)
                 except git.Failed as failure:
@@ -68,11 +112,3 @@ class Browser:
             case ("jj", root):
                 return Repository(JJFacts(str(root)), _JJ_UNSUPPORTED)
         return Repository()
-
-    async def _look(self, location: str, how: Callable[[Path], T]) -> T:
-        try:
-            return await workspaces.look(location, how, self._threads)
-        except Refusal as refusal:
-            if refusal.problem.code == "workspace_missing":  # here it is the resource itself
-                raise Refusal.repeating(evolve(refusal.problem, status=404)) from None
-            raise

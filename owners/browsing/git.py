@@ -25,6 +25,7 @@ from typing import Self
 import trio
 from attrs import evolve, frozen
 
+from owners.runtime.workspaces import Workers
 from store.rows import Reason
 
 OUTPUT_BYTES_MAX = 8 * 2**20
@@ -89,13 +90,9 @@ class Git:
     _environment: Mapping[str, str]
 
     @classmethod
-    async def open(cls, root: Path, threads: trio.CapacityLimiter) -> Self:
+    async def open(cls, root: Path, workers: Workers) -> Self:
         variables = environment(os.environ)
-        program = await trio.to_thread.run_sync(
-            lambda: shutil.which("git", path=variables["PATH"]),
-            limiter=threads,
-            abandon_on_cancel=True,
-        )
+        program = await workers.run("/", lambda: shutil.which("git", path=variables["PATH"]))
         if program is None:
             raise Failed("git_missing", "There is no git on the daemon's PATH.")
         git = cls([program, "--no-pager", "-C", str(root), *_OVERRIDES], variables)

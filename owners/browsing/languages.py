@@ -12,6 +12,7 @@ import trio
 from attrs import frozen
 
 from owners import folders
+from owners.runtime import disks
 
 SAMPLED_ENTRIES_MAX = 20_000
 BYTES_MAX = 2**53 - 1  # the most that JSON carries exactly; sparse files can claim more
@@ -90,7 +91,9 @@ def measure(folder: Path, files: Sequence[str] | None) -> list[Share]:
     """Blocks. `files` are relative to the folder; without them, it is walked."""
     paths: Iterable[str]
     if files is None:
-        paths = (entry.path for entry in folders.walk(folder, skip=_is_not_source))
+        mounted = disks.mounts()
+        entries = folders.walk(folder, lambda entry: _is_not_source(entry) or entry.path in mounted)
+        paths = (entry.path for entry in entries)
     else:
         # An index can be written by hand, to name any path.
         paths = (f"{folder}/{file}" for file in files if ".." not in file.split("/"))

@@ -2,7 +2,6 @@
 
 import heapq
 import os
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -10,8 +9,7 @@ from typing import Literal
 from attrs import frozen
 
 from owners import folders
-from owners.refusal import Refusal
-from owners.runtime import workspaces
+from owners.runtime import disks, workspaces
 from owners.text import mend
 
 Vcs = Literal["git", "jj"]
@@ -43,12 +41,20 @@ def is_nameable(path: str) -> bool:
     return len(path) <= workspaces.WORKSPACE_CHARS_MAX and mend(path) == path
 
 
-def read(location: Path, after: str, limit: int) -> Listing:
-    """The first `limit` subfolders whose names sort after `after`."""
-    folder = Path(_canonical(location))
-    page = heapq.nsmallest(limit, _subfolders(folder, after), key=lambda sub: alphabetical(sub[0]))
-    parent = None if folder.parent == folder else str(folder.parent)
-    return Listing(str(folder), parent, _home(), [_describe(*subfolder) for subfolder in page])
+def read(folder: Path, after: str, limit: int) -> list[Child | folders.Entry]:
+    """The first `limit` that may be subfolders. What may lie on another disk is left untouched."""
+    start, mounted = alphabetical(after), disks.mounts()
+    entries = (
+        entry
+        for entry in folders.scan(folder)
+        if entry.kind != "file" and alphabetical(entry.name) > start and is_nameable(entry.path)
+    )
+    return [
+        entry
+        if entry.kind == "symlink" or entry.path in mounted
+        else describe(Path(entry.path), entry.name)
+        for entry in heapq.nsmallest(limit, entries, key=lambda entry: alphabetical(entry.name))
+    ]
 
 
 def enclosing_repository(folder: Path) -> tuple[Vcs, Path] | None:
@@ -61,39 +67,13 @@ def enclosing_repository(folder: Path) -> tuple[Vcs, Path] | None:
     return None
 
 
-def _canonical(location: str | Path) -> str:
-    path = Path(os.path.expanduser(location))
-    workspaces.require_folder(path)  # the system gives up on a chain of links; `realpath` recurses
-    return workspaces.canonical(path)
-
-
-def _home() -> str | None:
-    try:
-        return _canonical("~")
-    except (OSError, Refusal):
-        return None
-
-
-def _subfolders(folder: Path, after: str) -> Iterator[tuple[str, str]]:
-    """The name and canonical location of each that could be a workspace."""
-    start = alphabetical(after)
-    for entry in folders.scan(folder):
-        with suppress(OSError, Refusal):
-            if (
-                entry.kind != "file"
-                and alphabetical(entry.name) > start
-                and is_nameable(entry.path)
-            ):
-                yield entry.name, _canonical(entry.path) if entry.kind == "symlink" else entry.path
-
-
-def _describe(name: str, location: str) -> Child:
+def describe(folder: Path, name: str) -> Child:
     vcs: Vcs | None = None
-    if os.path.isdir(f"{location}/.jj"):
+    if os.path.isdir(folder / ".jj"):
         vcs = "jj"
-    elif os.path.exists(f"{location}/.git"):  # a file, in a linked worktree or a submodule
+    elif os.path.exists(folder / ".git"):  # a file, in a linked worktree or a submodule
         vcs = "git"
     modified_at = None
     with suppress(OSError):
-        modified_at = folders.date_ms(os.stat(location).st_mtime)
-    return Child(name, location, vcs, modified_at, hidden=name.startswith("."))
+        modified_at = folders.date_ms(folder.stat().st_mtime)
+    return Child(name, str(folder), vcs, modified_at, hidden=name.startswith("."))

@@ -12,6 +12,7 @@ from attrs import frozen
 
 from owners import folders
 from owners.browsing.git import Failed, Git
+from owners.runtime.workspaces import Workers
 from owners.text import mend
 from store.rows import Reason
 
@@ -121,13 +122,13 @@ def diagnose(facts: GitFacts) -> Reason | None:
     return None
 
 
-async def read(root: Path, folder: Path, threads: trio.CapacityLimiter) -> Repository:
+async def read(root: Path, folder: Path, workers: Workers) -> Repository:
     """Raises `Failed`. The facts cover the whole work tree at `root`, which holds `folder`."""
-    git = await Git.open(root, threads)
+    git = await Git.open(root, workers)
     # Git passes over a `.git` that is broken, and obeys one that puts its work tree elsewhere.
     if await git.run("rev-parse", "--is-inside-work-tree", "--show-prefix") != b"true\n\n":
         raise Failed("git_failed", "This folder has a .git, but is not the top of a work tree.")
-    status = await trio.to_thread.run_sync(parse_status, await git.run(*_STATUS), limiter=threads)
+    status = await trio.to_thread.run_sync(parse_status, await git.run(*_STATUS))
     touched_at = None
     if status.revision:
         stamped = await git.run("rev-list", "--max-count=1", "--timestamp", status.revision, "--")
@@ -145,7 +146,7 @@ async def read(root: Path, folder: Path, threads: trio.CapacityLimiter) -> Repos
         files = within(_records(listed)) if listed else None
         return Repository(facts, diagnose(facts), within(list(status.changes)), files)
 
-    return await trio.to_thread.run_sync(assemble, limiter=threads)
+    return await trio.to_thread.run_sync(assemble)
 
 
 def _records(output: bytes) -> list[str]:

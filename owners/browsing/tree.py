@@ -14,6 +14,7 @@ from attrs import frozen
 from owners import folders
 from owners.browsing import languages
 from owners.browsing.listing import alphabetical, is_nameable
+from owners.runtime import disks
 
 TOPS_MAX = 12
 CHILDREN_MAX = 4
@@ -55,7 +56,7 @@ def count_changes(changed: Sequence[str]) -> Counter[str]:
 
 
 def read(folder: Path, changed: Sequence[str]) -> Tree:
-    changes = count_changes(changed)
+    changes, mounted = count_changes(changed), disks.mounts()
 
     def level(parent: Path, limit: int) -> tuple[list[Node], int]:
         entries = [
@@ -68,7 +69,7 @@ def read(folder: Path, changed: Sequence[str]) -> Tree:
         return nodes, len(entries) - len(nodes)
 
     def expand(node: Node) -> Top:
-        if node.kind == "directory":
+        if node.kind == "directory" and node.location not in mounted:
             with suppress(OSError):
                 return Top(node, *level(Path(node.location), CHILDREN_MAX))
         return Top(node, [], 0)

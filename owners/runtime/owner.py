@@ -31,8 +31,7 @@ from store.conversation import Session
 
 T = TypeVar("T")
 
-OBSERVATION_WORKERS_MAX = 8
-PREPARATION_WORKERS_MAX = 4
+KERNEL_STARTS_MAX = 4
 DECODING_WORKERS_MAX = 2
 CLOSE_SECONDS_MAX = 1.0
 
@@ -78,16 +77,16 @@ class Runtime:
         self.quirks = Quirks()
         self.contexts = Contexts()
         self._decoding = trio.CapacityLimiter(DECODING_WORKERS_MAX)
-        # Apart, so that slow kernel starts cannot take the threads that answer requests.
-        self._observation = workspaces.Workers(trio.CapacityLimiter(OBSERVATION_WORKERS_MAX))
-        self._preparation = trio.CapacityLimiter(PREPARATION_WORKERS_MAX)
+        # Apart, so that no crowd of starting turns takes the threads that answer requests.
+        self._observation, preparation = workspaces.Workers(), workspaces.Workers()
         sandbox = Sandbox(home, lambda: settings.latest.groups.policy)
         nursery.start_soon(sandbox.check)
-        self.kernels = Kernels(self.output, self._preparation, self.secrets, sandbox)
+        starts = trio.CapacityLimiter(KERNEL_STARTS_MAX)
+        self.kernels = Kernels(self.output, starts, self.secrets, sandbox)
         self.notifier = Notifier(settings, self.secrets)
         nursery.start_soon(self.notifier.run)
         self.connections = Connections(nursery, self.secrets)
-        workers = self._observation, workspaces.Workers(self._preparation)
+        workers = self._observation, preparation
         self.composer = Composer(
             settings, self.connections, CORE_FEATURES, home, self.redact, *workers
         )
@@ -100,8 +99,7 @@ class Runtime:
         return redact(text, self.secrets())
 
     async def resolve_workspace(self, location: str) -> str:
-        workspaces.require_local(location)
-        return await self._observation.look(location, workspaces.canonical)
+        return await self._observation.locate(location)
 
     async def check(self, session: Session) -> None:
         """Refuse, if the session could not run a turn just now."""

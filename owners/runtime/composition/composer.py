@@ -152,8 +152,9 @@ class Composer:
             content = read_text(skill.path, skill.label, skill.bounds).content
             return skills.present(skills.parse(content, skill.title), skill.path, arguments)
 
+        folder = (skill.real_path or skill.path).parents[1]
         try:
-            return self._redact(await self._observation.look(str(skill.path.parents[1]), read))
+            return self._redact(await self._observation.look(str(folder), read))
         except Skipped as skipped:
             raise Refusal(409, "skill_unavailable", skipped.reason(skill.label).detail) from None
 
