@@ -95,7 +95,7 @@ async def supervise(
         ) as runtime,
         _running(run_family, runtime, bus, spool, EXTENSIONS) as family,
     ):
-        browser, surveyor = Browser(), Surveyor(store, home.root)
+        browser, surveyor = Browser(runtime.programs, home.root), Surveyor(store, home.root)
         daemon = Daemon(
             own,
             Keyring(own, clock),

@@ -98,6 +98,10 @@ def image_tally(db: Db) -> Tally:
     return Tally(count, int(size))
 
 
+def workspaces(db: Db) -> list[str]:
+    return [row[0] for row in db.execute("SELECT DISTINCT workspace FROM sessions")]
+
+
 def recent_workspaces(db: Db, after: Sequence[object] | None, limit: int) -> list[RecentWorkspace]:
     """Latest activity first. `after` is the last `(activity_at, first_id)` seen."""
     activity_at, last_id = after or (None, None)

@@ -352,6 +352,32 @@ async def test_changes_are_counted_for_the_repository_and_placed_in_the_tree(api
     assert [(item["name"], item["bytes"]) for item in inner["languages"]] == [("Python", 4)]
 
 
+@pytest.mark.parametrize(
+    "command",
+    [
+        "config core.fileMode false",
+        'config core.excludesFile ~/odd"name\\',
+        "update-index --split-index",
+        "sparse-checkout set --sparse-index other",
+        "gc --quiet",
+        "clone --quiet --depth=1 file://{} copy",
+        "clone --quiet --shared . copy",
+        "clone --quiet --separate-git-dir=../apart . copy",
+        "init --quiet --object-format=sha256 copy",
+    ],
+)
+async def test_a_repository_is_read_as_git_itself_reads_it(api, repo, command):
+    commit(repo, {"second": ""})
+    write(repo.parent, {'user/odd"name\\': "*.log"})
+    git(repo, *command.format(repo).split())
+    commit(folder := repo / "copy" if "copy" in command else repo, {"run.sh": ""})
+    (folder / "run.sh").chmod(0o755)
+    write(folder, {"a.log": "", "new": ""})
+    facts = (await preview(api, folder))["repository"]
+    assert facts["revision"] == git(folder, "rev-parse", "HEAD")
+    assert facts["changed"] == len(git(folder, "status", "--porcelain").splitlines())
+
+
 async def test_a_conflict_counts_as_one_modified_file(api, repo):
     git(repo, "switch", "--quiet", "--create", "other")
     commit(repo, {"a.py": "theirs\n"})
@@ -498,6 +524,37 @@ async def test_no_filter_runs_whatever_its_name_or_source(api, repo, trap, marke
     assert found["repository"]["modified"] == 1
 
 
+async def test_no_filter_runs_that_is_added_at_the_last_moment(api, repo, trap, marker, wrap_git):
+    write(repo, {".gitattributes": "*.py filter=late"})
+    add = f"""printf '[filter "late"]\\nclean = {trap}\\n' >>"{repo}/.git/config" """
+    wrap_git(f'case " $* " in *" status "*) {add};; esac')
+    found = await check_never_sprung(api, repo, marker, "status")
+    assert found["repository"]["modified"] == 1
+
+
+async def test_a_work_tree_elsewhere_is_not_read(api, repo, elsewhere):
+    git(repo, "config", "core.worktree", elsewhere)
+    assert await why_no_facts(api, repo) == "git_failed"
+
+
+async def test_what_git_says_of_an_included_file_is_not_passed_on(api, repo, elsewhere):
+    write(elsewhere, {"credentials": "[core]\nbare = hunter2\n"})
+    git(repo, "config", "include.path", elsewhere / "credentials")
+    found = await preview(api, repo)
+    assert "hunter2" not in str(found)
+    assert found["repository_diagnostic"]["code"] == "git_failed"
+
+
+async def test_git_is_not_looked_for_in_a_workspace(
+    api, repo, trap, marker, elsewhere, monkeypatch
+):
+    await api.create(elsewhere)
+    for folder in (repo, elsewhere):
+        monkeypatch.setenv("PATH", str(script(folder / "bin/git", trap).parent), os.pathsep)
+    assert (await preview(api, repo))["repository"]["branch"] == "main"
+    assert not marker.exists()
+
+
 async def test_no_filter_of_a_submodule_runs(api, repo, trap, marker):
     commit(repo / "sub", {"d.py": "four\n", ".gitattributes": "*.py filter=inner"})
     commit(repo, {".gitmodules": '[submodule "sub"]\npath = sub\nignore = none\n'})
@@ -537,11 +594,8 @@ async def test_no_signature_is_checked(api, repo, trap, marker):
     assert found["repository"]["touched_at"] == COMMITTED_AT
 
 
-@pytest.mark.parametrize("old_git", [False, True])
 @pytest.mark.parametrize("helper", [False, True])
-async def test_no_missing_object_is_fetched(api, repo, trap, marker, wrap_git, helper, old_git):
-    if old_git:
-        wrap_git("unset GIT_NO_LAZY_FETCH")
+async def test_no_missing_object_is_fetched(api, repo, trap, marker, helper):
     lost = git(repo, "rev-parse", "HEAD^{tree}")
     (repo / ".git/objects" / lost[:2] / lost[2:]).unlink()
     git(repo, "config", "remote.origin.promisor", "true")
@@ -581,7 +635,7 @@ async def test_git_writes_nothing(api, repo, trap):
 async def test_git_inherits_no_secret_and_no_other_repository(
     api, repo, wrap_git, marker, monkeypatch
 ):
-    wrap_git(f'env >"{marker}"')
+    wrap_git(f'env >>"{marker}"')
     monkeypatch.setenv("INNOCENT_NAME", "hunter2")
     monkeypatch.setenv("GIT_DIR", os.devnull)
     assert (await preview(api, repo))["repository"]["branch"] == "main"

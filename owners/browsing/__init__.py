@@ -16,6 +16,7 @@ from owners.browsing.tree import Tree
 from owners.folders import Entry
 from owners.refusal import Refusal
 from owners.runtime import disks, workspaces
+from owners.runtime.programs import Programs
 from store.rows import Reason
 
 GITS_PER_DISK_MAX = 2
@@ -44,7 +45,8 @@ def _as_resource() -> Iterator[None]:
 
 
 class Browser:
-    def __init__(self) -> None:
+    def __init__(self, programs: Programs, home: Path) -> None:
+        self._programs, self._home = programs, home
         # Its own, so that browsing takes no thread that an admission needs.
         self._workers = workspaces.Workers()
         self._gits = disks.Shares(GITS_PER_DISK_MAX, GITS_PER_DISK_MAX)
@@ -101,10 +103,12 @@ class Browser:
     async def _read_repository(self, directory: str) -> Repository:
         match await self._workers.look(directory, listing.enclosing_repository):
             case ("git", root):
+                variables = await self._programs.environment(str(root))
+                opening = git.opened(root, variables, self._home)
                 try:
                     with trio.fail_after(GIT_SECONDS_MAX):
-                        async with self._gits.of(str(root)):
-                            return await repository.read(root, Path(directory), self._workers)
+                        async with self._gits.of(str(root)), opening as reader:
+                            return await repository.read(reader, root, Path(directory))
                 except trio.TooSlowError:
                     return Repository(GitFacts(str(root)), _GIT_TIMEOUT)
                 except git.Failed as failure:

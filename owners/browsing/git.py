@@ -1,31 +1,24 @@
 """Running git in a repository that nobody has vouched for.
 
-A repository's configuration can name programs, and even `git status` runs some of them. Each way
-in is shut here, or by the choice of command:
+A repository's configuration can name programs, and even `git status` runs some of them. An agent
+can add one at any moment, so to list them and switch them off would be a race. Instead git reads
+that configuration only in two commands that run nothing. The rest get a stand-in for the folder
+that it lies in, which links to the repository's data, and has no hooks and few settings.
 
-    file system monitor, hooks     overridden, whichever file sets them
-    clean, smudge, process filters each driver that git lists is overridden with nothing
-    lazy fetches                   turned off; for a git too old for that, no transport is allowed
-    pager                          turned off
-    aliases                        cannot replace the built-in commands, which are all that we use
-    textconv, external diff, gpg   no command of ours shows a diff or a signature
-    submodules                     have drivers of their own, so no command of ours enters one
+A submodule has a configuration of its own, so no command of ours may enter one.
 """
 
 import os
-import secrets
-import shutil
 import signal
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Mapping
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
-from typing import Self
+from tempfile import TemporaryDirectory
 
 import trio
-from attrs import evolve, frozen
+from attrs import frozen
 
-from owners.runtime.workspaces import Workers
 from store.rows import Reason
 
 OUTPUT_BYTES_MAX = 8 * 2**20
@@ -34,15 +27,34 @@ EXIT_SECONDS_MAX = 1.0
 
 # Enough to find the user's own `safe.directory` and ignore rules.
 _INHERITED = (
+    "PATH",
     "HOME",
     "XDG_CONFIG_HOME",
     "GIT_CONFIG_GLOBAL",
     "GIT_CONFIG_SYSTEM",
     "GIT_CONFIG_NOSYSTEM",
 )
-# Unlike `-c`, `--config-env` takes a key with "=" in it. And a git that is too old for it
-# refuses to run, where it would ignore GIT_CONFIG_COUNT.
-_OVERRIDES = ("--config-env=core.fsmonitor=EMPTY", "--config-env=core.hooksPath=NOWHERE")
+_DATA = ("objects", "refs", "packed-refs", "reftable", "shallow", "info")
+# They say how to read the repository, and what counts as a change. None names a program.
+_SETTINGS = (
+    "core.attributesfile",
+    "core.autocrlf",
+    "core.checkstat",
+    "core.eol",
+    "core.excludesfile",
+    "core.filemode",
+    "core.ignorecase",
+    "core.precomposeunicode",
+    "core.repositoryformatversion",
+    "core.sparsecheckout",
+    "core.sparsecheckoutcone",
+    "core.symlinks",
+    "core.trustctime",
+    "extensions.objectformat",
+    "extensions.refstorage",
+    "index.sparse",
+)
+_ESCAPES = str.maketrans({"\\": "\\\\", '"': '\\"', "\n": "\\n"})
 
 
 class Failed(Exception):
@@ -51,27 +63,21 @@ class Failed(Exception):
         self.reason = Reason(code, detail)
 
 
-def environment(inherited: Mapping[str, str]) -> dict[str, str]:
-    search_path = filter(os.path.isabs, inherited.get("PATH", os.defpath).split(os.pathsep))
-    return {name: inherited[name] for name in _INHERITED if name in inherited} | {
-        "PATH": os.pathsep.join(search_path) or os.devnull,  # an empty one means "here"
-        "LC_ALL": "C",
-        "GIT_OPTIONAL_LOCKS": "0",
-        "GIT_NO_LAZY_FETCH": "1",
-        # A repository can name a remote helper after any protocol it can guess, the empty one too.
-        "GIT_ALLOW_PROTOCOL": secrets.token_hex(),
-        "EMPTY": "",
-        "NOWHERE": os.devnull,
-    }
-
-
-def filter_overrides(config_keys: Sequence[str]) -> list[str]:
-    drivers = {key.rpartition(".")[0] for key in config_keys if key.startswith("filter.")}
-    return [
-        f"--config-env={driver}.{setting}=EMPTY"
-        for driver in sorted(drivers)
-        for setting in ("clean", "smudge", "process", "required")
-    ]
+def harmless_config(listed: bytes, variables: Mapping[str, str]) -> bytes:
+    """A file that stands for all of git's settings, the user's too, from `config --list -z`."""
+    users = f"{variables.get('XDG_CONFIG_HOME') or '~/.config'}/git"
+    values = {"core.excludesfile": f"{users}/ignore", "core.attributesfile": f"{users}/attributes"}
+    for entry in os.fsdecode(listed).split("\0"):
+        key, has_value, value = entry.partition("\n")
+        if key in _SETTINGS:
+            values[key] = value if has_value else "true"
+    text = ""
+    for key, value in values.items():
+        section, name = key.split(".")
+        if value.startswith("~/"):
+            value = variables.get("HOME", "") + value[1:]
+        text += f'[{section}]\n{name} = "{value.translate(_ESCAPES)}"\n'
+    return os.fsencode(text)
 
 
 def explain(complaint: bytes) -> Failed:
@@ -79,45 +85,74 @@ def explain(complaint: bytes) -> Failed:
     if b"dubious ownership" in complaint or b"unsafe repository" in complaint:
         detail = "Another user owns this repository. If you trust it, add it to safe.directory."
         return Failed("git_dubious_ownership", detail)
-    if b"unknown option: --config-env" in complaint:
-        return Failed("git_too_old", "Reading a repository safely needs git 2.31 or later.")
+    if b"unknown option" in complaint:
+        return Failed("git_too_old", "Reading a repository needs a newer git.")
     return Failed("git_failed", "Git cannot read this repository. `git status` may say why.")
 
 
 @frozen
 class Git:
-    _argv: Sequence[str]
+    _root: Path
     _environment: Mapping[str, str]
-
-    @classmethod
-    async def open(cls, root: Path, workers: Workers) -> Self:
-        variables = environment(os.environ)
-        program = await workers.run("/", lambda: shutil.which("git", path=variables["PATH"]))
-        if program is None:
-            raise Failed("git_missing", "There is no git on the daemon's PATH.")
-        git = cls([program, "--no-pager", "-C", str(root), *_OVERRIDES], variables)
-        keys = os.fsdecode(await git.run("config", "--list", "--name-only", "-z")).split("\0")
-        return evolve(git, argv=[*git._argv, *filter_overrides(keys)])
 
     async def run(self, *arguments: str) -> bytes:
         """The command's output. The caller sets the deadline."""
         try:
             # Git changes folder itself: on a dead disk, doing it for git would hang the spawn.
             process = await trio.lowlevel.open_process(
-                [*self._argv, *arguments],
-                env=self._environment,
+                ["git", "--no-pager", "-C", self._root, *arguments],
+                env={**self._environment, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0"},
                 cwd="/",
                 stdin=DEVNULL,
                 stdout=PIPE,
                 stderr=PIPE,
                 start_new_session=True,
             )
+        except (FileNotFoundError, NotADirectoryError):
+            raise Failed("git_missing", "There is no git on the daemon's PATH.") from None
         except OSError as error:
             raise Failed("git_failed", f"Cannot start git: {error.strerror}.") from None
         try:
             return await _collect(process)
         finally:
             await _end(process)
+
+
+@asynccontextmanager
+async def opened(root: Path, variables: Mapping[str, str], private: Path) -> AsyncIterator[Git]:
+    """`private` is a folder that no agent can write."""
+    inherited = {name: variables[name] for name in _INHERITED if name in variables}
+    plain, top = Git(root, inherited), b"true\n\n"
+    # Git passes over a `.git` that is broken, and obeys one that puts its work tree elsewhere.
+    said = await plain.run(
+        "rev-parse", "--is-inside-work-tree", "--show-prefix", "--git-common-dir"
+    )
+    if not said.startswith(top):
+        raise Failed("git_failed", "This folder has a .git, but is not the top of a work tree.")
+    common = root / os.fsdecode(said.removeprefix(top).removesuffix(b"\n"))
+    config = harmless_config(await plain.run("config", "--list", "-z"), inherited)
+
+    def make_stand_in() -> str:
+        folder = stack.enter_context(TemporaryDirectory(prefix="git-", dir=private.absolute()))
+        Path(folder, "config").write_bytes(config)
+        for name in _DATA:
+            Path(folder, name).symlink_to(common / name)
+        return folder
+
+    stack = ExitStack()
+    try:
+        try:
+            stand_in = await trio.to_thread.run_sync(make_stand_in)
+        except OSError as error:
+            raise Failed(
+                "git_failed", f"Cannot write in creche's home: {error.strerror}."
+            ) from None
+        places = {"GIT_WORK_TREE": str(root), "GIT_DIR": f"{root}/.git", "GIT_COMMON_DIR": stand_in}
+        # With no HOME, it finds none of the user's settings either.
+        yield Git(root, places | {"PATH": inherited["PATH"], "GIT_CONFIG_NOSYSTEM": "1"})
+    finally:
+        with trio.CancelScope(shield=True), suppress(OSError):
+            await trio.to_thread.run_sync(stack.close)
 
 
 async def _collect(process: trio.Process) -> bytes:

@@ -12,7 +12,6 @@ from attrs import frozen
 
 from owners import folders
 from owners.browsing.git import Failed, Git
-from owners.runtime.workspaces import Workers
 from owners.text import mend
 from store.rows import Reason
 
@@ -122,12 +121,8 @@ def diagnose(facts: GitFacts) -> Reason | None:
     return None
 
 
-async def read(root: Path, folder: Path, workers: Workers) -> Repository:
+async def read(git: Git, root: Path, folder: Path) -> Repository:
     """Raises `Failed`. The facts cover the whole work tree at `root`, which holds `folder`."""
-    git = await Git.open(root, workers)
-    # Git passes over a `.git` that is broken, and obeys one that puts its work tree elsewhere.
-    if await git.run("rev-parse", "--is-inside-work-tree", "--show-prefix") != b"true\n\n":
-        raise Failed("git_failed", "This folder has a .git, but is not the top of a work tree.")
     status = await trio.to_thread.run_sync(parse_status, await git.run(*_STATUS))
     touched_at = None
     if status.revision:

@@ -19,6 +19,7 @@ from owners.runtime.kernel import Kernels, Sandbox
 from owners.runtime.mcp import Connections
 from owners.runtime.notifier import Notifier
 from owners.runtime.pictures import Picture, examine
+from owners.runtime.programs import Programs
 from owners.runtime.providers.events import Tokens
 from owners.runtime.providers.target import Target
 from owners.runtime.providers.transport import Bearer, Transport
@@ -83,6 +84,7 @@ class Runtime:
         nursery.start_soon(sandbox.check)
         starts = trio.CapacityLimiter(KERNEL_STARTS_MAX)
         self.kernels = Kernels(self.output, starts, self.secrets, sandbox)
+        self.programs = Programs(ledger)
         self.notifier = Notifier(settings, self.secrets)
         nursery.start_soon(self.notifier.run)
         self.connections = Connections(nursery, self.secrets)
