@@ -1,0 +1,189 @@
+"""A home folder that a release wrote opens, whole, in today's code."""
+
+import json
+import shutil
+import sqlite3
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from tests.releases import homes
+from tests.support.api import Session, new_id, text_of
+from tests.support.crashes import check_integrity
+from tests.support.daemons import Embedded
+from tests.support.hooks import Hook, payloads_in
+from tests.support.issuer import Issuer
+from tests.support.model import obliging
+from tests.support.policy import answer, awaited
+
+FIXTURE = Path(homes.__file__).with_name("format-1")
+NOT_FROM_THE_HOME = {"providers", "cache_ttl_priors", "delivery_url"}
+MOVED_ON_BY_A_START = {"high_water", "newer"}
+HOUR_MS = 3600 * 1000
+
+
+def changes(old, new, place=""):
+    """A later release may add fields, and a history may have grown."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old.keys() - NOT_FROM_THE_HOME - MOVED_ON_BY_A_START:
+            yield from changes(old[key], new.get(key, "absent"), f"{place}.{key}")
+    elif isinstance(old, list) and isinstance(new, list):
+        kept = new[: len(old)] if place.endswith("history?limit=200.items") else new
+        if len(kept) != len(old):
+            yield f"{place} had {len(old)} items, and has {len(kept)}"
+        for index, pair in enumerate(zip(old, kept, strict=False)):
+            yield from changes(*pair, f"{place}[{index}]")
+    elif old != new:
+        yield f"{place} was {old!r}, and is {new!r}"
+
+
+class Opened:
+    """The fixture, under a daemon whose clock reads the moment of the kill."""
+
+    async def start(self, nursery, folder, model):
+        self.root, self.model = homes.padded_root(folder.resolve()), model
+        self.home, self.issuer = self.root / "home", await nursery.start(Issuer().serve)
+        places = {
+            "root": self.root,
+            "python": sys.executable,
+            "model": model.url,
+            "issuer": self.issuer.url,
+        }
+        homes.load(FIXTURE / "home", self.home, places)
+        self.files = {p: p.read_bytes() for p in self.home.glob("[op]*/*/*")}
+        self.old_token = json.loads((self.home / "daemon.json").read_text())["token"]
+        for name in ("work", "elsewhere"):
+            (self.root / name).mkdir()
+        shutil.copy(Path(__file__).with_name("support") / "mcp_stdio.py", self.root / "server.py")
+        (self.root / "server.json").write_text("{}")
+        seen = json.loads(homes.specialised((FIXTURE / "seen.json").read_text(), places))
+        self.ids, self.answers = seen["ids"], seen["answers"]
+        self.daemon = Embedded(nursery, self.home)
+        self.daemon.clock.offset_ms = seen["at_ms"] - self.daemon.clock()
+        model.script = obliging
+        self.api = await self.daemon.start()
+        return self
+
+    def __getitem__(self, name):
+        return Session(self.api, self.ids[name])
+
+    async def say(self, name, text):
+        """Returns the request that ended the turn, and its answer."""
+        response = await self[name].put(input_id := new_id(self.daemon.clock()), text)
+        assert response.status == 202, response.body
+        assert (await self[name].settled(input_id))["turn"]["state"] == "completed"
+        return self.model.requests[-1], (await self[name].transcript())[-1][1]
+
+    async def turn_of(self, name, input_name):
+        return (await self[name].settled(self.ids[input_name]))["turn"]["state"]
+
+    async def rest(self, name):
+        await self[name].until(lambda read: not read["outstanding"])
+
+
+async def check_what_was_stored(old):
+    for path, then in old.answers.items():
+        assert list(changes(then, await old.api.get(path), path)) == []
+    assert old.api.record["token"] == old.old_token
+    assert {path: path.read_bytes() for path in old.files} == old.files != {}
+    for name in ("chat", "fork"):
+        parts = (await old[name].entries())[0]["content"]
+        (reference,) = [part["image"]["reference"] for part in parts if part["kind"] == "image"]
+        assert (await old.api.content(reference["url"]))[reference["field"]].startswith(b"\x89PNG")
+    assert (await old.api.get("/server"))["quota"]
+    login = await old.api.get(f"/auth/logins/{old.ids['login']}")
+    assert (login["state"], login["failure"]["code"]) == ("failed", "daemon_restarted")
+
+
+async def check_decisions(old):
+    assert (await old.api.request("GET", old["deleted"].path)).status == 410
+    assert (await old.api.put_session(old.ids["rejected"], old.root / "missing")).status == 409
+    assert (await old["old"].put(old.ids["forgotten input"], "Long ago.")).status == 410
+    assert (await old["cut"].put(old.ids["queued input"], "After the cut.")).status == 202
+    assert (await old["cut"].put(old.ids["queued input"], "Other words.")).status == 409
+    visit = await old.api.request("PUT", f"{old['chat'].path}/visits/{old.ids['visit']}", {})
+    assert visit.json["opens"] == 1
+    assert (await old["closed"].read())["closed"]
+
+
+async def check_cut_work(old):
+    assert await old.turn_of("cut", "cut input") == "abandoned"
+    assert await old.turn_of("cut", "queued input") == "completed"
+    await old.rest("talking")
+    await old.rest("parent")
+    assert [label for _, label, _ in await old["parent"].mail()][2:] == ["talking"]
+    await answer(old.api, approval := await awaited(old["asking"]))
+    assert approval["id"] == old.ids["approval"]
+    assert await old.turn_of("asking", "asking input") == "completed"
+    assert (old.root / "work/ran").read_text() == "approved\n"
+
+
+async def check_settings_and_secrets(old):
+    """The kill came between the two files of a save."""
+    request, _ = await old.say("old", "Hello.")
+    assert request.key == "invented-newer-key" and request.said("user")[0] == "Long ago."
+    assert (await old.say("claude", "Hello."))[0].key == "invented-second-key"
+    assert json.loads((old.home / "settings.json").read_text())["my_editor"] == {"theme": "dark"}
+    _, said = await old.say("chat", "@mcp__local__about {}")
+    assert '"TOKEN": "[secret withheld by creche]"' in said
+
+
+async def check_sessions_go_on(old):
+    request, said = await old.say("chat", '@shell {"command": "echo $COLOUR"}')
+    assert said == "The tool said: green\n" and "After the summary." in request.said("user")
+    request, _ = await old.say("fork", "Hello.")
+    assert request.prompt_tokens > 1000 and "image" in json.dumps(request.messages[1])
+    (paste,) = (old.home / "pastes" / old.ids["fork"]).iterdir()
+    assert "A red paste" in (await old.say("fork", f'@read {{"path": "{paste}"}}'))[1]
+    assert str(old.root / "elsewhere") in (await old.say("moved", '@shell {"command": "pwd"}'))[1]
+
+
+async def check_an_hour_later(old):
+    (account,) = json.loads((old.home / "creds.json").read_text())["accounts"].values()
+    old.issuer.refresh_tokens[account["refresh_token"]] = "ada"
+    old.daemon.clock.offset_ms += HOUR_MS + 60_000
+    await old.daemon.restart()
+    assert (await old.say("account", "Hello."))[0].key == old.issuer.token
+
+    assert await old.turn_of("paused", "paused input") == "completed"
+    assert await old.turn_of("paused", "waiting input") == "completed"
+    listed = await old.api.get(f"/extensions/webhooks/hooks/{old.ids['hook']}")
+    hook = Hook(old.api, listed["configuration_resource"]["value"], "invented-hook-secret")
+    assert await hook.deliver("second payload", "event-2") == old.ids["waiting delivery"]
+    await hook.deliver("third payload")
+    await old.rest("paused")
+    assert await payloads_in(old["paused"]) == [
+        f"{n} payload" for n in ("first", "second", "third")
+    ]
+
+    async with old["chat"].watch() as watch:
+        while not {"Water the plants.", "Check the build."} <= {
+            text_of(entry) for entry in await old["chat"].entries()
+        }:
+            await watch.next()
+
+
+async def test_a_home_that_the_first_release_left_by_a_kill_opens_whole(nursery, tmp_path, model):
+    old = await Opened().start(nursery, tmp_path, model)
+    await check_what_was_stored(old)
+    await check_decisions(old)
+    await check_cut_work(old)
+    await check_settings_and_secrets(old)
+    await check_sessions_go_on(old)
+    await check_an_hour_later(old)
+    await old.daemon.stop()
+    check_integrity(old.home)
+
+
+def schema_of(home):
+    with closing(sqlite3.connect(home / "creche.db")) as db:
+        rows = db.execute("SELECT name, sql FROM sqlite_master WHERE sql NOT NULL")
+        return {name: " ".join(sql.split()) for name, sql in rows}
+
+
+async def test_an_upgraded_home_has_the_same_tables_as_a_new_one(nursery, tmp_path, model, daemon):
+    """It would not, if a released step were edited in place of adding one."""
+    old = await Opened().start(nursery, tmp_path, model)
+    await old.daemon.stop()
+    await daemon.start()
+    assert schema_of(old.home) == schema_of(daemon.home)
