@@ -1,14 +1,12 @@
 import os
-import shutil
 import sys
 import venv
-from pathlib import Path
 
 import pytest
 import trio
 import trio.testing
 
-from owners.runtime.kernel import Upgrade, creche_kernel, pool, upgrade
+from owners.runtime.kernel import Upgrade, pool, upgrade
 from tests.support.kernel import (  # noqa: F401
     SECRET,
     Session,
@@ -288,15 +286,13 @@ async def test_an_upgrade_moves_to_a_new_venv_but_not_off_a_broken_one(session, 
     await check(result, "upgrade_failed")
 
 
-async def test_the_build_follows_the_source(tmp_path, workspace, nursery, monkeypatch):
-    copy = Path(shutil.copytree(creche_kernel.FOLDER, tmp_path / "source/creche_kernel"))
-    monkeypatch.setattr(creche_kernel, "FOLDER", str(copy))
+async def test_the_build_follows_the_python(tmp_path, workspace, nursery, monkeypatch):
     kernels = make_kernels(tmp_path)
     a, b = (Session(kernels, nursery, name, workspace) for name in "ab")
     for session in (a, b):
         await session.ok("shell", command="true")
-    with (copy / "shell.py").open("a") as source:
-        source.write("# A new release.\n")
+    (tmp_path / "python").symlink_to(sys._base_executable)
+    monkeypatch.setattr(sys, "_base_executable", str(tmp_path / "python"))
     result = await upgraded(a)
     assert b.kernel.view()["build"] == result.old_build != result.new_build
     assert (staleness(a), staleness(b)) == ([], ["build_changed"])

@@ -63,10 +63,11 @@ def serve(as_service: bool, **options: Any) -> None:
     gc.set_threshold(GC_ALLOCATIONS)
     sys.setswitchinterval(THREAD_SWITCH_SECONDS)
     # Imported here, so that the other commands never pay for the server.
-    from daemon import process
+    from daemon import installation, process
     from daemon.http.guards import Access
     from daemon.supervisor import Options
 
+    installation.hold()
     wanted = Listening(**options)
     access = Access(frozenset(wanted.public_hosts), frozenset(wanted.origins))
     settled = Options(Home.from_environment(), wanted.port, access, host=wanted.host)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-import trio
-
 from daemon.http.call import Call, Daemon, Handler, Reply
 from daemon.http.guards import no_such_route
 
@@ -26,22 +24,24 @@ HEADERS = {
     "Cross-Origin-Opener-Policy": "same-origin",
     "Cross-Origin-Resource-Policy": "same-origin",
 }
+# Read now, so that the page is of the daemon's release, whatever is installed later.
+FILES = {
+    path.name: path.read_bytes() for path in FOLDER.glob("[!.]*") if path.suffix in MEDIA_TYPES
+}
 
 
-async def _file(name: str) -> Reply:
-    try:
-        content = await trio.Path(FOLDER, name).read_bytes()
-    except FileNotFoundError:
-        raise no_such_route() from None
+def _file(name: str) -> Reply:
+    if (content := FILES.get(name)) is None:
+        raise no_such_route()
     return Reply(content, headers={"Content-Type": MEDIA_TYPES[PurePath(name).suffix], **HEADERS})
 
 
 async def get_page(daemon: Daemon, call: Call) -> Reply:
-    return await _file("index.html")
+    return _file("index.html")
 
 
 async def get_page_file(daemon: Daemon, call: Call) -> Reply:
-    return await _file(call["name"])
+    return _file(call["name"])
 
 
 def _render(texts: Sequence[str]) -> list[str | None]:

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import sys
 from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NoReturn
@@ -11,7 +10,6 @@ import attrs
 import orjson
 import trio
 
-from owners.runtime.kernel import creche_kernel
 from owners.runtime.kernel.launch import Launch, hang_up, without_secrets
 from owners.runtime.tools import redact
 from owners.settings import Settings
@@ -70,10 +68,10 @@ class Notifier:
                 log.warning("The notify command could not start: %s", error.strerror)
 
     async def _send(self, command: list[str], event: Json) -> int:
-        keeper = creche_kernel.command([sys.executable, "-S"], "keeper")
         program = os.path.expanduser(command[0])  # noqa: ASYNC240
-        argv = [*keeper, "/", *_FEED_ONE_LINE, program, *command[1:]]
-        process = await Launch(argv, without_secrets(os.environ, self._secrets()), {}).spawn()
+        arguments = ["/", *_FEED_ONE_LINE, program, *command[1:]]
+        environment = without_secrets(os.environ, self._secrets())
+        process = await Launch("keeper", arguments, environment, {}).spawn()
         assert process.stdin and process.stdout
         try:
             with trio.fail_after(COMMAND_SECONDS_MAX):

@@ -29,7 +29,7 @@ from store.rows import Reason
 JOB_COMMAND_CHARS_MAX = 4096
 
 _ENVIRONMENT_CHANGED = Reason("environment_changed", "A new kernel would get another environment.")
-_BUILD_CHANGED = Reason("build_changed", "The kernel's program or its Python has been replaced.")
+_BUILD_CHANGED = Reason("build_changed", "The kernel's Python has been replaced.")
 _VENV_CHANGED = Reason("venv_changed", "The workspace's .venv is newer than the kernel's Python.")
 _SANDBOX_CHANGED = Reason("sandbox_changed", "A new kernel would be confined on other terms.")
 _TIGHTENED = "the sandbox was tightened"

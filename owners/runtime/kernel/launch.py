@@ -3,9 +3,8 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Collection, Mapping
-from contextlib import suppress
-from functools import cache
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import PIPE
 from typing import TypeVar
@@ -14,7 +13,9 @@ import trio
 from attrs import frozen
 
 from owners.runtime.kernel import creche_kernel
-from owners.runtime.kernel.sandbox.confinement import Confinement, options_file
+from owners.runtime.kernel.creche_kernel.loader import Loader, command
+from owners.runtime.kernel.sandbox.confinement import Confinement, encode_options
+from owners.runtime.kernel.sandbox.layout import installation
 from owners.runtime.tools import SECRET_CHARS_MIN
 from owners.settings.rules import looks_private
 
@@ -24,30 +25,63 @@ LOOK_SECONDS_MAX = 20.0
 EXIT_SECONDS_MAX = 2.0
 LAST_WORDS_BYTES_MAX = 2000
 
+# Read now, so that every kernel and keeper is of the daemon's release, whatever is installed later.
+_PROGRAM = Loader.read(
+    {
+        f"creche_kernel.{path.stem}".removesuffix(".__init__"): str(path)
+        for path in Path(creche_kernel.FOLDER).glob("[!.]*.py")
+    }
+).dumps()
+
+
+def _python() -> str:
+    """The one that creche's environment was made from. It outlasts that, and lacks its packages."""
+    return getattr(sys, "_base_executable", sys.executable)
+
 
 @frozen
 class Launch:
-    argv: list[str]
+    module: str  # Of `creche_kernel`.
+    arguments: Sequence[str]
     environment: dict[str, str]
     greeting: dict[str, object]  # The first message that the kernel reads.
     confinement: Confinement | None = None
 
     async def spawn(self) -> trio.Process:
+        """The program begins to run when something is first sent to its stdin."""
         if self.confinement is None:
-            return await _spawn(self.argv, self.environment)
-        await look(_compile_kernel)
+            return await _spawn(self.module, self.arguments, self.environment)
         options, arguments = await look(self.confinement.plan, self.environment)
-        with options_file(options) as fd:
-            argv = [self.confinement.bubblewrap, "--args", str(fd), "--", *self.argv, *arguments]
-            return await _spawn(argv, {}, fd)
+        sandbox = self.confinement.bubblewrap, encode_options(options)
+        return await _spawn(self.module, arguments, {}, sandbox)
 
 
-@cache
-def _compile_kernel() -> None:
-    """A confined kernel cannot save its own bytecode, and not every installer has made it."""
-    import compileall
+class _Input(trio.abc.SendStream):
+    """A process's stdin, and the pipes that it reads first. Closing this cuts the lifeline too.
 
-    compileall.compile_dir(creche_kernel.FOLDER, quiet=2, optimize=0)
+    They are filled at the first send, so that whoever waits for an answer also waits for that.
+    """
+
+    def __init__(self, stdin: trio.abc.SendStream, pipes: list[tuple[int, bytes]]) -> None:
+        self._stdin = stdin
+        self._unsent = [(trio.lowlevel.FdStream(fd), data) for fd, data in pipes]
+        self._pipes = [pipe for pipe, _ in self._unsent]
+
+    async def send_all(self, data: bytes | bytearray | memoryview) -> None:
+        while self._unsent:
+            pipe, preamble = self._unsent.pop(0)
+            await pipe.send_all(preamble)
+            if self._unsent:  # The last is the lifeline.
+                pipe.close()
+        await self._stdin.send_all(data)
+
+    async def wait_send_all_might_not_block(self) -> None:
+        await self._stdin.wait_send_all_might_not_block()
+
+    async def aclose(self) -> None:
+        for pipe in self._pipes:
+            pipe.close()
+        await self._stdin.aclose()
 
 
 async def look(how: Callable[..., T], *arguments: object) -> T:
@@ -56,18 +90,43 @@ async def look(how: Callable[..., T], *arguments: object) -> T:
     raise TimeoutError("a folder that the sandbox needs does not answer")
 
 
-async def _spawn(argv: list[str], environment: dict[str, str], *pass_fds: int) -> trio.Process:
-    # In a session of its own it has no terminal, and Ctrl-C reaches only the daemon.
-    return await trio.lowlevel.open_process(
-        argv,
-        env=environment,
-        cwd="/",
-        stdin=PIPE,
-        stdout=PIPE,
-        stderr=PIPE,
-        pass_fds=pass_fds,
-        start_new_session=True,
-    )
+async def _spawn(
+    module: str,
+    arguments: Sequence[str],
+    environment: dict[str, str],
+    sandbox: tuple[str, bytes] | None = None,
+) -> trio.Process:
+    """`sandbox` is bubblewrap and its options. Pipes need no disk, and every Python has them."""
+    pipes: list[tuple[int, bytes]] = []
+    pass_fds: list[int] = []
+
+    def pipe(data: bytes) -> int:
+        read_fd, write_fd = os.pipe()
+        theirs.callback(os.close, read_fd)
+        ours.callback(os.close, write_fd)
+        pipes.append((write_fd, data))
+        pass_fds.append(read_fd)
+        return read_fd
+
+    with ExitStack() as theirs, ExitStack() as ours:
+        # The program comes last, so that it never runs in a sandbox that got half of its options.
+        argv = [sandbox[0], "--args", str(pipe(sandbox[1])), "--"] if sandbox else []
+        argv += [*command([_python(), "-S"], module, pipe(_PROGRAM)), *arguments]
+        # In a session of its own it has no terminal, and Ctrl-C reaches only the daemon.
+        process = await trio.lowlevel.open_process(
+            argv,
+            env=environment,
+            cwd="/",
+            stdin=PIPE,
+            stdout=PIPE,
+            stderr=PIPE,
+            pass_fds=pass_fds,
+            start_new_session=True,
+        )
+        ours.pop_all()
+    assert process.stdin
+    process.stdin = _Input(process.stdin, pipes)
+    return process
 
 
 async def hang_up(process: trio.Process) -> str:
@@ -96,20 +155,20 @@ def local_launch(
     variables: Mapping[str, str] | None,
     confinement: Confinement | None,
 ) -> Launch:
-    in_venv = sys.prefix != sys.base_prefix
-    # The Python that creche's environment was made from has none of that environment's packages.
-    python = getattr(sys, "_base_executable", sys.executable)
+    python, in_venv = _python(), sys.prefix != sys.base_prefix
     environment = without_secrets(os.environ if variables is None else variables, secrets)
     if in_venv:
         deactivate(environment, sys.prefix)
     return Launch(
-        creche_kernel.command([python, "-S"], "confined" if confinement else "warden"),
+        "confined" if confinement else "warden",
+        (),
         environment,
         {
             "workspace": workspace,
             "output_folder": str(output_folder.absolute()),
             "plain_python": [python] if in_venv else [python, "-S"],
             "confined": confinement is not None,
+            "installation": [str(path) for path in installation()],
             "one_command": False,  # With no .venv, and no jobs.
         },
         confinement,

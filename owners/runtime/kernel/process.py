@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import logging
 import math
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -19,7 +20,7 @@ from owners.runtime.kernel.creche_kernel.wire import MESSAGE_BYTES_MAX
 from owners.runtime.kernel.jobs import Blame
 from owners.runtime.kernel.launch import Launch, hang_up
 from owners.runtime.kernel.relay import Relay, answer, signatures
-from owners.runtime.tools import Toolbox, ToolResult, Trace, merge_traces
+from owners.runtime.tools import Status, Toolbox, ToolResult, Trace, merge_traces
 
 START_SECONDS_MAX = 20.0
 IDLE_SECONDS_MAX = 30 * 60.0
@@ -27,6 +28,10 @@ STOP_SECONDS_MAX = 1.9  # The kernel gives up on stubborn work sooner, and keeps
 JOB_STOP_SECONDS_MAX = 5.0  # The kernel gives up sooner; this is for when it hangs.
 FILE_TOOL_TIMEOUT_MS = 60_000
 OUTBOX_MESSAGES_MAX = 1024
+
+_WAY_OUT = "Ask the user to run `creche doctor` or, if Python has been replaced, `creche stop`."
+
+log = logging.getLogger(__name__)
 
 StopOutcome = Literal["stopped", "unknown", "unconfirmed"]
 OnJobEnd = Callable[[messages.Job, messages.JobEnd], None]
@@ -243,8 +248,12 @@ class KernelProcess:
             return ToolResult(result.status, result.output, trace, kernel_id, images)
         if self.live:
             return ToolResult("interrupted", "[interrupted before it started]")
+        status: Status = "interrupted" if stop.is_set() else "error"
+        if not self._ready.is_set():
+            failure = f"Not run: the kernel did not start: {self._end_reason}."
+            return ToolResult(status, f"{failure} {_WAY_OUT}")
         return ToolResult(
-            "interrupted" if stop.is_set() else "error",
+            status,
             f"The kernel ended before this call did: {self._end_reason}. "
             "The call may have had effects. The next one starts a new kernel.",
             call.relay.trace,
@@ -259,8 +268,11 @@ class KernelProcess:
         try:
             return await self.launch.spawn()
         except OSError as error:
-            self.close(f"it could not be started ({error})", "lost")
-            return None
+            self.close(str(error).removesuffix("."), "lost")
+        except Exception as error:  # It must cost the call, and not the session's actor.
+            log.exception("A kernel could not be started")
+            self.close(repr(error), "lost")
+        return None
 
     def _send(self, message: dict[str, object]) -> None:
         self._send_line(_encode(message))

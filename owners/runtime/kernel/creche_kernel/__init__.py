@@ -8,6 +8,8 @@
 
 Only the interpreter runs the model's Python. So a cell that spins, crashes or patches the standard
 library cannot stop the host from answering, and a broken .venv costs no other tool.
+
+Only the daemon reads these files, once. Every process gets them from its parent: see `loader`.
 """
 
 from __future__ import annotations
@@ -15,12 +17,3 @@ from __future__ import annotations
 import os
 
 FOLDER = os.path.dirname(os.path.abspath(__file__))
-
-
-def command(python: list[str], module: str) -> list[str]:
-    """The argv that runs `main()` of one of these modules, with no workspace on its path."""
-    bootstrap = (
-        "import sys; sys.path.append(sys.argv.pop(1)); import creche_kernel; sys.path.pop(); "
-        f"from creche_kernel.{module} import main; main()"
-    )
-    return [*python, "-I", "-u", "-c", bootstrap, os.path.dirname(FOLDER)]

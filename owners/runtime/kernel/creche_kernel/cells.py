@@ -7,10 +7,11 @@ import queue
 import signal
 import threading
 from collections.abc import Callable
+from typing import cast
 
-from . import command
 from .calls import Call, Refusal, Result, in_thread, with_note
 from .child import Child
+from .loader import Loader, command
 from .output import Capture, OutputFolder
 from .processes import describe_exit, end_trees, signal_group
 from .wire import Message, Wire
@@ -19,6 +20,11 @@ from .workspace import Workspace
 INTERRUPTS_MAX = 3
 INTERRUPT_SECONDS = 0.4
 COMPLAINT_CHARS_MAX = 500
+
+
+def program() -> Loader:
+    """What this process was imported from."""
+    return cast(Loader, __spec__.loader)
 
 
 class Interpreter:
@@ -39,7 +45,7 @@ class Interpreter:
         our_read, their_write = os.pipe()
         try:
             self.child = Child(
-                [*command(python, "interpreter"), str(their_read), str(their_write)],
+                [*command(python, "interpreter", their_read), str(their_write)],
                 workspace.path,
                 workspace.environment(activate=self.on_venv),
                 Capture(outputs),
@@ -92,6 +98,7 @@ class Interpreter:
                 self._daemon.send(message)
 
     def _speak(self, fd: int) -> None:
+        self._wire.send_bytes(program().dumps())  # Nothing follows until it has settled.
         while message := self._outbox.get():
             self._wire.send(message)
         os.close(fd)
@@ -167,6 +174,8 @@ class Cells:
                 raise Refusal(f".venv is broken. {error}") from None
             self._notes.append(f".venv is broken, so cells run on {self._plain_python[0]}. {error}")
         if interpreter is None and not call.over:
+            if not os.path.exists(python := self._plain_python[0]):
+                raise Refusal(f"{python} has been removed. Ask the user to run `creche stop`.")
             interpreter = self._boot(self._plain_python, call)
         if interpreter:
             self.interpreter = interpreter

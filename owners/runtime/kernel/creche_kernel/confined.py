@@ -17,7 +17,7 @@ SYS_LANDLOCK_RESTRICT_SELF = 446
 LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1
 
 
-def main() -> None:
+def main(lifeline: int) -> None:
     # Mounts are made by name, and another session may swap a name for a link meanwhile.
     try:
         for expected in sys.argv[1:]:
@@ -27,7 +27,7 @@ def main() -> None:
     except OSError as error:
         sys.exit(str(error))
     _restrict()
-    warden.main()
+    warden.main(lifeline)
 
 
 def identify(path: str) -> str:
@@ -58,7 +58,7 @@ def _restrict() -> None:
     import ctypes  # Here, because the daemon imports this module.
 
     libc = ctypes.CDLL(None)
-    # Or a job could trace us, or hold our stdin open through /proc, and so outlive the daemon.
+    # Or a job could trace us, or hold the lifeline open through /proc, and outlive the daemon.
     libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
 
     # Abstract sockets, such as X11's, come with the network. Before 6.12, Linux refuses this.

@@ -9,9 +9,9 @@ from functools import partial
 from importlib.util import source_hash
 from typing import NoReturn
 
-from . import FOLDER, editing, reading
+from . import editing, reading
 from .calls import Call, Refusal, Result, in_thread
-from .cells import Cells
+from .cells import Cells, program
 from .handover import Handover
 from .images import Images
 from .output import OutputFolder
@@ -27,7 +27,9 @@ class Host:
     def __init__(self, daemon: Wire, greeting: Message) -> None:
         outputs = OutputFolder(greeting["output_folder"])
         self._daemon = daemon
-        self._workspace = Workspace(greeting["workspace"], greeting["confined"])
+        self._workspace = Workspace(
+            greeting["workspace"], greeting["confined"], greeting["installation"]
+        )
         self._shell = Shell(self._workspace, outputs, daemon, greeting["one_command"])
         self._cells = Cells(self._workspace, outputs, daemon, greeting["plain_python"])
         self._handover = Handover(self._cells)
@@ -89,12 +91,8 @@ class Host:
 
 def _build() -> str:
     """A digest of this program and of its Python. `hashlib` would load all of OpenSSL for it."""
-    sources = [os.fsencode(f"{sys.executable} {sys.version}")]
-    for name in sorted(os.listdir(FOLDER)):
-        if name.endswith(".py") and not name.startswith("."):
-            with open(os.path.join(FOLDER, name), "rb") as source:
-                sources.append(source.read())
-    return source_hash(b"".join(sources)).hex()
+    python = os.fsencode(f"{sys.executable} {sys.version}")
+    return source_hash(b"".join([python, *program().sources()])).hex()
 
 
 def serve() -> NoReturn:

@@ -205,9 +205,8 @@ def _add_workspace_to_path() -> None:
     sys.path.insert(next(installed, len(sys.path)), os.getcwd())
 
 
-def main() -> None:
-    read_fd, write_fd = map(int, sys.argv[1:])
-    del sys.argv[1:]
+def main(read_fd: int) -> None:
+    write_fd = int(sys.argv.pop())
     for fd in (read_fd, write_fd):
         os.set_inheritable(fd, False)
     for stream in (sys.stdout, sys.stderr):

@@ -13,8 +13,8 @@ from .processes import describe_exit
 from .warden import guard
 
 
-def main() -> None:
-    status = guard(_start)
+def main(lifeline: int) -> None:
+    status = guard(_start, lifeline)
     if status is not None:
         sys.exit(f"[{describe_exit(os.waitstatus_to_exitcode(status))}]")
 

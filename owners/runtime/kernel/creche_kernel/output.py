@@ -5,7 +5,7 @@ from __future__ import annotations
 import codecs
 import io
 import os
-import select
+import selectors
 import threading
 import time
 from contextlib import suppress
@@ -142,6 +142,8 @@ class Pump:
         self._fd = fd
         self._capture = capture
         self._lock = threading.Lock()
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(fd, selectors.EVENT_READ)
         os.set_blocking(fd, False)
         in_thread(self._run)
 
@@ -155,14 +157,13 @@ class Pump:
             return old
 
     def _run(self) -> None:
-        poller = select.poll()
-        poller.register(self._fd, select.POLLIN)
         while not self.ended.is_set():
-            poller.poll()
+            self._selector.select()
             with self._lock:
                 self._take()
             if self._capture.dropping and not self.attended:
                 time.sleep(FLOOD_PAUSE_SECONDS)  # A forgotten `yes` must not cost two cores.
+        self._selector.close()
         os.close(self._fd)
 
     def _take(self) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-import select
+import selectors
 import signal
 import time
 import warnings
@@ -38,8 +38,9 @@ def try_each(
     """One fork takes item after item. If it is lost on one, another goes on from the next."""
     outcomes: list[Outcome] = []
     while remaining := items[len(outcomes) :]:
-        with _fork(attempt, remaining) as reports:
-            outcomes += _collect(reports, len(remaining), seconds_max, call)
+        with _fork(attempt, remaining) as reports, selectors.DefaultSelector() as selector:
+            selector.register(reports, selectors.EVENT_READ)
+            outcomes += _collect(selector, len(remaining), seconds_max, call)
     return outcomes
 
 
@@ -80,17 +81,17 @@ def _work(attempt: Callable[[T], object], items: Sequence[T], write_fd: int) -> 
         os._exit(0)
 
 
-def _collect(fd: int, count: int, seconds_max: float, call: Call) -> list[Outcome]:
-    poller = select.poll()
-    poller.register(fd, select.POLLIN)
+def _collect(
+    reports: selectors.BaseSelector, count: int, seconds_max: float, call: Call
+) -> list[Outcome]:
     outcomes: list[Outcome] = []
     partial_line = b""
     heard_at = time.monotonic()
     while len(outcomes) < count:
         if call.over:
             raise Refusal("it was called off")
-        if poller.poll(STOP_POLL_SECONDS * 1000):
-            if not (chunk := os.read(fd, CHUNK_BYTES_MAX)):
+        if ready := reports.select(STOP_POLL_SECONDS):
+            if not (chunk := os.read(ready[0][0].fd, CHUNK_BYTES_MAX)):
                 return [*outcomes, Outcome(failure="it ended the process")]
             *lines, partial_line = (partial_line + chunk).split(b"\n")
             outcomes += [Outcome(**json.loads(line)) for line in lines]

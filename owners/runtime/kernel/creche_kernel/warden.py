@@ -1,13 +1,14 @@
 """The kernel's first process. When the daemon or the host ends, it ends everything else.
 
 It does nothing else, so nothing can keep it from that. The daemon's death needs no message:
-however it dies, its end of our stdin closes.
+however it dies, its end of the lifeline closes. That is the pipe that this program came down.
+Stdin would not do: it is the host's to read, and macOS cannot wait for a hang-up alone.
 """
 
 from __future__ import annotations
 
 import os
-import select
+import selectors
 import signal
 import sys
 import time
@@ -21,8 +22,8 @@ SIGNALS_BYTES_MAX = 4096
 PR_SET_CHILD_SUBREAPER = 36
 
 
-def main() -> None:
-    guard(_start_host)
+def main(lifeline: int) -> None:
+    guard(_start_host, lifeline)
 
 
 def _start_host() -> int:
@@ -34,13 +35,14 @@ def _start_host() -> int:
     return host_pid
 
 
-def guard(start: Callable[[], int]) -> int | None:
+def guard(start: Callable[[], int], lifeline: int) -> int | None:
     """Watch the child whose pid `start` returns. Gives its wait status, if it was first to end."""
+    os.set_inheritable(lifeline, False)
     _adopt_orphans()
     _reset_signals()
     host_pid = start()
     try:
-        return _watch(host_pid)
+        return _watch(host_pid, lifeline)
     finally:
         end_trees([os.getpid()])
         _reap()
@@ -64,18 +66,18 @@ def _reset_signals() -> None:
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
 
 
-def _watch(host_pid: int) -> int | None:
+def _watch(host_pid: int, lifeline: int) -> int | None:
     signals, wakeup = os.pipe()
     os.set_blocking(wakeup, False)
     signal.set_wakeup_fd(wakeup, warn_on_full_buffer=False)
     for number in (signal.SIGCHLD, signal.SIGTERM, signal.SIGHUP, signal.SIGINT):
         signal.signal(number, lambda *_: None)
-    poller = select.poll()
-    poller.register(signals, select.POLLIN)
-    poller.register(sys.stdin, select.POLLHUP)  # Not POLLIN: the messages are the host's.
+    selector = selectors.DefaultSelector()
+    for fd in (signals, lifeline):
+        selector.register(fd, selectors.EVENT_READ)
 
     while host_pid not in (reaped := _reap()):
-        if sys.stdin.fileno() in dict(poller.poll()):
+        if lifeline in [key.fd for key, _ in selector.select()]:
             _await_exit(host_pid)
             return None
         if set(os.read(signals, SIGNALS_BYTES_MAX)) != {signal.SIGCHLD}:

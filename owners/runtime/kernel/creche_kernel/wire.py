@@ -31,7 +31,10 @@ class Wire:
 
     def send(self, message: Message) -> None:
         """Send from any thread. A peer that has gone is noticed by whoever reads."""
-        unsent = memoryview(encode(message))
+        self.send_bytes(encode(message))
+
+    def send_bytes(self, data: bytes) -> None:
+        unsent = memoryview(data)
         with self._sending, suppress(BrokenPipeError):
             while unsent:
                 unsent = unsent[os.write(self._write_fd, unsent) :]

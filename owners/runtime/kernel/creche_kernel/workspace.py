@@ -8,19 +8,27 @@ from .calls import Refusal
 
 
 class Replaced(Exception):
-    """The folder that the sandbox was made around has gone."""
+    """A folder that the sandbox was made around has gone."""
 
 
 class Workspace:
-    def __init__(self, path: str, confined: bool) -> None:
+    def __init__(self, path: str, confined: bool, installation: list[str]) -> None:
         self.path = path
         self._is_mount = confined and os.access(path, os.W_OK)
+        self._protected = [
+            each
+            for each in installation
+            if confined and os.path.exists(each) and not os.access(each, os.W_OK)
+        ]
         self.venv = os.path.join(path, ".venv")
         self.venv_python = os.path.join(self.venv, "bin", "python")
 
     def check(self) -> None:
         if self._is_mount and not (os.access(self.path, os.W_OK) and os.stat(self.path).st_nlink):
             raise Replaced("the workspace was removed or replaced")
+        # A read-only mount goes with the folder that it is on.
+        if any(os.access(each, os.W_OK) for each in self._protected):
+            raise Replaced("creche was reinstalled")
         if not os.path.isdir(self.path):
             raise Refusal(
                 f"The workspace {self.path} is missing or not a folder. "

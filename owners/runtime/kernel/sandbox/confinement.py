@@ -1,8 +1,8 @@
 """The terms on which one kernel runs, and starting a program on them."""
 
 import os
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from attrs import frozen
@@ -99,12 +99,8 @@ def _own_cache() -> Path:
     return _user_cache() / "creche-sandbox"
 
 
-@contextmanager
-def options_file(options: Sequence[str]) -> Iterator[int]:
-    """A descriptor for `--args`. On a command line, any user could read the variables."""
+def encode_options(options: Sequence[str]) -> bytes:
+    """For `--args`. On a command line, any user could read the variables."""
     if any("\0" in option for option in options):
         raise Unconfinable("A variable or a path holds a NUL.")
-    with open(os.memfd_create("options"), "w+b") as file:
-        file.write(b"".join(os.fsencode(option) + b"\0" for option in options))
-        file.seek(0)
-        yield file.fileno()
+    return b"".join(os.fsencode(option) + b"\0" for option in options)

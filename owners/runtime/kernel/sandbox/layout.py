@@ -58,11 +58,11 @@ def lay_out(
     _allow(mounts, writable)
     _allow_commits(mounts, workspace)
     programs = [*_named(environments, "HOME"), *_named([environment], "PATH")]
-    for path in (RESOLVER, *programs, *_installation()):
+    for path in (RESOLVER, *programs, *installation()):
         with suppress(OSError):
             mounts.reveal(path)
 
-    for path in map(real, _installation()):
+    for path in map(real, installation()):
         if path != workspace:
             mounts.protect(path)
     _block_sockets(mounts, _named(environments, "SSH_AUTH_SOCK"))
@@ -87,7 +87,7 @@ def _named(environments: Iterable[Mapping[str, str]], variable: str) -> list[Pat
     return [Path(entry) for entry in entries if os.path.isabs(entry)]
 
 
-def _installation() -> list[Path]:
+def installation() -> list[Path]:
     """The code that the daemon, and each kernel, will run."""
     source = Path(creche_kernel.FOLDER).parents[3]
     python = [sys.prefix, sys.base_prefix, sys.executable, *filter(os.path.isabs, sys.path)]

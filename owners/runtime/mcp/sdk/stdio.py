@@ -14,7 +14,6 @@ import mcp_types as types
 import trio
 from mcp.shared.message import SessionMessage
 
-from owners.runtime.kernel import creche_kernel
 from owners.runtime.kernel.launch import Launch, deactivate, hang_up, without_secrets
 from owners.runtime.mcp.offers import Trouble
 from owners.runtime.mcp.sdk.wire import MESSAGE_BYTES_MAX, TOO_LARGE, Channel
@@ -33,8 +32,7 @@ class Stdio:
             deactivate(environment, sys.prefix)
         definition = server.definition
         command = [os.path.expanduser(definition.command or ""), *definition.arguments]
-        keeper = creche_kernel.command([sys.executable, "-S"], "keeper")
-        self._launch = Launch([*keeper, folder, *command], environment | server.environment, {})
+        self._launch = Launch("keeper", [folder, *command], environment | server.environment, {})
         self._stderr = bytearray()
 
     @property
