@@ -7,6 +7,7 @@ from pathlib import Path
 
 from attrs import frozen
 
+from store import features
 from store.crash import Boundary
 from store.database import Db, StorageError, explain, open_writer
 
@@ -23,6 +24,8 @@ class Schema:
 
 
 def migrate(path: Path, schemas: Sequence[Schema]) -> None:
+    if shortcoming := features.shortcoming():
+        raise StorageError(f"{shortcoming} {features.REMEDY}")
     try:
         if not path.exists():
             path.touch(mode=0o600)

@@ -1,6 +1,8 @@
 """The command line. Each command imports its own code, so that none pays for another's."""
 
+import sys
 from shlex import quote
+from typing import Any
 
 import click
 
@@ -44,6 +46,18 @@ class _ChatByDefault(click.Group):
         elif args and len(args[0].split()) > 1 and not ctx.resilient_parsing:
             ctx.fail(f"That is no command. To give it as a task: creche run {quote(args[0])}")
         return super().parse_args(ctx, args)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ImportError as error:
+            # A Python that is compiled without a library's headers just leaves its module out.
+            if error.name not in sys.stdlib_module_names:
+                raise
+            raise click.ClickException(
+                f"{sys.executable} lacks {error.name} ({error}). Install creche with another "
+                "build of Python, such as uv's or conda-forge's."
+            ) from None
 
 
 @click.group(

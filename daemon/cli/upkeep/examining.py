@@ -7,7 +7,7 @@ from attrs import asdict
 
 from daemon.cli.screen import EXIT_FAILED, Screen
 from daemon.cli.service import reporting
-from daemon.cli.upkeep import home_checks, settings_checks
+from daemon.cli.upkeep import home_checks, settings_checks, tool_check
 from daemon.cli.upkeep.finding import Finding
 from daemon.client.errors import ClientError, Unavailable
 from daemon.client.link import attach
@@ -82,6 +82,7 @@ def _findings(home: Home, offline: bool) -> Iterator[tuple[str, Finding]]:
     settings = Snapshot(read_groups(documents[SETTINGS]), read_secrets(documents[CREDENTIALS]), b"")
     yield "settings", Finding("ok", "valid")
     yield "sandbox", _tried(lambda: settings_checks.sandbox(home, settings))
+    yield "tools", _tried(lambda: tool_check.tools(settings))
     yield "mcp", _tried(lambda: settings_checks.mcp(home, settings))
     yield "provider", _tried(lambda: settings_checks.provider(home, settings, offline))
 

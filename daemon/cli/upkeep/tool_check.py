@@ -1,0 +1,39 @@
+"""The doctor's tool call: a real kernel, under the user's policy, in a scratch workspace."""
+
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import trio
+
+from daemon.cli.upkeep.finding import Finding
+from owners.runtime.kernel import Kernel, Kernels, Sandbox
+from owners.settings.groups import Snapshot
+
+CALL_MS_MAX = 20_000
+CELL = "await shell('echo $((6 * 7))')"  # Which takes each kind of process that a kernel has.
+
+_REMEDY = "Mend that, or install creche with another build of Python. Then run `creche stop`."
+
+
+def tools(settings: Snapshot) -> Finding:
+    with TemporaryDirectory(prefix="creche-doctor-") as scratch:
+        home, workspace = (Path(scratch, name).resolve() for name in ("home", "workspace"))
+        home.mkdir()
+        workspace.mkdir()
+        return trio.run(_call, settings, home, workspace)
+
+
+async def _call(settings: Snapshot, home: Path, workspace: Path) -> Finding:
+    sandbox, secrets = Sandbox(home, lambda: settings.groups.policy), {*settings.secret_values()}
+    kernels = Kernels(home / "output", trio.CapacityLimiter(1), lambda: secrets, sandbox)
+    async with trio.open_nursery() as nursery:
+        kernel = Kernel(kernels, nursery, "doctor", str(workspace), lambda: None)
+        arguments = {"code": CELL, "timeout_ms": CALL_MS_MAX}
+        result = await kernel.toolbox.run("python", arguments, trio.Event())
+        where = "in the sandbox" if kernel.view()["confined"] else "unconfined"
+        await kernel.aclose()
+    if sandbox.refusal:
+        return Finding("skipped", "none may run without the sandbox")
+    if result.status != "ok" or "42" not in result.output.split():
+        return Finding("failed", result.output.partition(" Ask the user")[0].strip(), _REMEDY)
+    return Finding("ok", f"a cell and a command ran {where}")
