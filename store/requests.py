@@ -10,6 +10,7 @@ from store.migrations import Schema
 from store.rows import Reason
 
 QUOTA_HISTORY_MAX = 2000
+LOOKED_BACK_MAX = 50
 
 SCHEMA = Schema(
     "requests",
@@ -90,6 +91,18 @@ def add(db: Db, session_id: str, request: Request) -> None:
 def page(db: Db, session_id: str, after: int, limit: int) -> list[Numbered]:
     sql = "SELECT * FROM requests WHERE session_id = ? AND sequence > ? ORDER BY sequence LIMIT ?"
     return rows.select(db, Numbered, sql, [session_id, after, limit])
+
+
+def last_answered(db: Db, session_id: str, profile: str, model: str) -> Request | None:
+    """The latest of the session's recent requests to that model to have got a whole reply."""
+    sql = """
+        SELECT * FROM (SELECT * FROM requests WHERE session_id = ? ORDER BY sequence DESC LIMIT ?)
+        WHERE json_extract(request, '$.profile') = ? AND json_extract(request, '$.model') = ?
+            AND json_extract(request, '$.failure') IS NULL
+        ORDER BY sequence DESC LIMIT 1
+    """
+    found = rows.select(db, Numbered, sql, [session_id, LOOKED_BACK_MAX, profile, model])
+    return found[0].request if found else None
 
 
 def add_quota(db: Db, quota: Quota) -> None:

@@ -58,14 +58,6 @@ async def test_a_budget_set_during_a_turn_holds_from_its_next_step(session, mode
     assert (await session.settled(input_id))["turn"]["outcome"]["code"] == "budget_exhausted"
 
 
-async def test_a_money_budget_says_once_that_it_cannot_count_a_model(session, model):
-    model.script = obliging
-    await set_policy(session, budget={"usd": 5})
-    assert [await outcome_of(session) for _ in range(3)] == ["completed"] * 3
-    (note,) = [text for kind, text in await session.transcript() if kind == "note"]
-    assert "no known price" in note
-
-
 async def test_a_model_that_loops_is_stopped_until_its_user_speaks(api, session, model):
     assert (await api.get("/policy"))["unprompted_steps"] == 500
     await set_policy(api, unprompted_steps=3)

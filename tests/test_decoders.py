@@ -451,6 +451,51 @@ def test_a_reply_that_runs_into_the_windows_end_is_an_overflow(protocol, ending)
     assert Heard(protocol, sse(ending)).result.overflow
 
 
+def counted(protocol, **usage):
+    usage = {"input_tokens": 100, "output_tokens": 20} | usage
+    ending = {
+        CHAT: finish() | {"usage": usage},
+        RESPONSES: event("completed", response={"usage": usage}),
+        ANTHROPIC: stop("end_turn") | {"usage": usage},
+    }
+    return Heard(protocol, sse(ending[protocol])).tokens
+
+
+@pytest.mark.parametrize("protocol", [CHAT, RESPONSES, ANTHROPIC])
+@pytest.mark.parametrize(
+    ("usage", "usd"),
+    [
+        ({"cost": 0.5}, 0.5),
+        ({"cost": 0}, 0),
+        ({"cost": 0.5, "is_byok": False, "cost_details": {"upstream_inference_cost": 0.5}}, 0.5),
+        ({"cost": 0.5, "cost_details": {"upstream_inference_cost": 0.5}}, 0.5),
+        ({"cost": 0.5, "is_byok": True, "cost_details": {"upstream_inference_cost": 10}}, 10.5),
+        ({"cost": 0.5, "cost_details": {"upstream_inference_cost": 10}}, 10.5),
+        ({"cost": 0, "is_byok": True, "cost_details": {"upstream_inference_cost": None}}, None),
+        ({"cost_in_usd_ticks": 5 * 10**9}, 0.5),
+        *(({"cost": odd}, None) for odd in (-1, math.nan, math.inf, 10**400, True, "free", {})),
+    ],
+)
+def test_the_cost_that_a_provider_reports_is_heard(protocol, usage, usd):
+    assert counted(protocol, **usage).cost_usd == usd
+
+
+@pytest.mark.parametrize(
+    ("usage", "prompt", "completion", "reasoning"),
+    [
+        ({"total_tokens": 120}, 100, 20, None),
+        ({"total_tokens": 620}, 100, 520, 500),
+        ({"total_tokens": 600, "output_tokens": None}, 100, 500, 500),
+        ({"total_tokens": 620, "reasoning_tokens": 500}, 100, 520, 500),
+        ({"total_tokens": 620, "cache_read_input_tokens": 500}, 600, 20, None),
+        ({"total_tokens": 5}, 100, 20, None),
+    ],
+)
+def test_tokens_that_are_only_in_the_total_are_counted(usage, prompt, completion, reasoning):
+    tokens = counted(CHAT, **usage)
+    assert (tokens.prompt, tokens.completion, tokens.reasoning) == (prompt, completion, reasoning)
+
+
 @pytest.mark.parametrize("ending", [finish("content_filter"), finish("error"), {"error": "oops"}])
 def test_the_count_that_follows_a_bad_ending_is_heard(ending):
     usage = {"choices": [], "usage": {"prompt_tokens": 7, "completion_tokens": 2}}

@@ -132,6 +132,30 @@ async def test_a_plain_list_comes_in_order_with_unknown_facts_null(api, server):
     assert dict(server.requests[0].headers)[b"authorization"] == f"Bearer {KEY}".encode()
 
 
+async def test_a_gemini_model_is_the_same_with_or_without_its_prefix(api, server):
+    server.lists({"id": "models/gemini-2.5-flash", "display_name": "Flash"})
+    bare = await cost(api, "gemini-2.5-flash", 1000, 100)
+    assert bare and await cost(api, "models/gemini-2.5-flash", 1000, 100) == bare
+    assert (await row(api, "gemini-2.5-flash"))["label"] == "Flash"
+
+
+async def test_a_window_ends_at_the_input_limit_where_the_rest_is_kept_for_output(api, server):
+    server.lists(*({"id": name, "context_length": 400_000} for name in ("openai/gpt-5", "other")))
+    for name, tokens in [("gpt-5", 272_000), ("openai/gpt-5", 272_000), ("other", 400_000)]:
+        await raise_cap(api, name)
+        assert windows(await row(api, name)) == (tokens,) * 3
+        assert (await facts(api, name)).context_tokens == tokens
+
+
+async def test_a_profiles_price_is_shown_for_its_model_alone(api, server):
+    server.lists("scripted", "other")
+    await api.use_model(server.url, prices={"scripted": {"input": 1, "output": 2, "cache_read": 0}})
+    listed = await rows(api)
+    (tier,) = listed["scripted"]["prices"]
+    assert (tier["input"], tier["output"], tier["cached_input"]) == (1, 2, 0)
+    assert listed["other"]["prices"] is None
+
+
 async def test_pages_cover_the_list_and_a_token_serves_only_its_query(api, server):
     server.lists(*"edcba")
     query, seen = {"provider_profile": "test", "limit": 2}, []

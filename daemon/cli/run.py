@@ -147,7 +147,7 @@ def _explain(client: Client, errand: Errand, profiles: Profiles, screen: Screen)
 
 
 def _way_past_a_limit(client: Client, session: Session, outcome: Reason | None) -> str | None:
-    if outcome is None or outcome.code not in (BUDGET_EXHAUSTED, "step_limit"):
+    if outcome is None or outcome.code not in (BUDGET_EXHAUSTED, "budget_unpriced", "step_limit"):
         return None
     client.link.when_absent = None
     with suppress(ClientError):

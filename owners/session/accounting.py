@@ -42,17 +42,18 @@ class Attempt:
     def record(
         self, draft: Draft, result: Finished | Failure | None, runtime: Runtime
     ) -> RecordRequest:
-        """An attempt that the provider never began to serve costs nothing."""
+        """An attempt that the provider turned away costs nothing."""
         target, prompt, fill, now = self.target, self.prompt, self.fill, runtime.clock()
         seen = draft.tokens or Tokens(None, None, None)
         written = sum(len(e.text.encode()) for e in draft.entries(with_calls=True, producer=""))
         estimated = Counts(fill.tokens, round(written * window.USUAL_TOKENS_PER_BYTE))
-        billed = evolve(
-            seen,
-            prompt=estimated.prompt if seen.prompt is None else seen.prompt,
-            completion=estimated.completion if seen.completion is None else seen.completion,
-        )
-        was_served = bool(isinstance(result, Finished) or draft.blocks or draft.tokens)
+        # The count of a reply that broke off may be the one from its start.
+        least = 0 if isinstance(result, Finished) else written * window.TOKENS_PER_BYTE_MIN
+        completion = seen.completion if (seen.completion or 0) > least else estimated.completion
+        billed = evolve(seen, prompt=seen.prompt or estimated.prompt, completion=completion)
+        # A model may think unheard for minutes, and is paid whether or not we wait for it.
+        was_turned_away = isinstance(result, Failure) and result.reason.code != "provider_cut_off"
+        was_served = bool(not was_turned_away or draft.blocks or draft.tokens)
         positions = [entry.position for entry in self.entries if entry.position] or [1, 0]
         request = Request(
             self.kind,
@@ -84,7 +85,7 @@ class Attempt:
             round((trio.current_time() - draft.started_at) * 1000),
             billed.cache_write,
             fill.window_tokens,
-            None if seen.prompt is None else fill.weight,
+            fill.weight if seen.prompt else None,
         )
         quota = [
             Quota(
@@ -108,8 +109,20 @@ def store(db: Db, session_id: str, record: RecordRequest, now: int) -> Change:
     return changed(db, session_id)
 
 
+def _at_the_last_rate(db: Db, session_id: str, request: Request, usage: Usage) -> float | None:
+    """A provider reports a cost at the reply's end, which a broken one never reaches."""
+    last = requests.last_answered(db, session_id, request.profile, request.model)
+    if last is None or last.cost_usd is None:
+        return None
+    paid_for = (last.observed.prompt or 0) + (last.observed.completion or 0)
+    used = (usage.prompt_tokens or 0) + (usage.completion_tokens or 0)
+    return last.cost_usd * used / paid_for if paid_for else last.cost_usd
+
+
 def add(db: Db, session_id: str, record: RecordRequest) -> None:
     request, usage = record.request, record.usage
+    if usage and request.failure and request.cost_usd is None:
+        request = evolve(request, cost_usd=_at_the_last_rate(db, session_id, request, usage))
     requests.add(db, session_id, request)
     for quota in record.quota:
         requests.add_quota(db, quota)
@@ -124,7 +137,8 @@ def add(db: Db, session_id: str, record: RecordRequest) -> None:
             usage.completion_tokens or 0,
             request.cost_usd or 0.0,
             unpriced_requests=request.cost_usd is None,
-            estimated_requests=usage.prompt_weight is None,
+            estimated_requests=usage.prompt_weight is None
+            or usage.completion_tokens != request.observed.completion,
         )
         latest = usage if request.kind == "turn" else session.usage
         total = (session.spent or Spent()) + spent

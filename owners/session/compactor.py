@@ -8,8 +8,8 @@ from attrs import frozen
 from owners.refusal import Refusal
 from owners.runtime.providers.events import Failure
 from owners.runtime.tools import Toolbox
-from owners.session import compaction, notes, window
-from owners.session.asking import Asker, Question
+from owners.session import budgets, compaction, notes, window
+from owners.session.asking import Answer, Asker, Question
 from owners.session.compaction import Plan
 from owners.session.messages import Compacted, RecordCompaction
 from owners.session.run import Run
@@ -28,7 +28,13 @@ SUMMARY_TOKENS_MAX = 8192  # of which a reasoning model spends most on thinking
 
 Cause = Literal["request", "threshold", "overflow"]
 
-_PASSING = ("interrupted", "provider_unauthorized", "provider_usage_limit")
+_PASSING = (
+    "interrupted",
+    "provider_unauthorized",
+    "provider_usage_limit",
+    "budget_exhausted",
+    "budget_unpriced",
+)
 _EMPTY = Failure(Reason("summary_empty", "The model wrote no summary."))
 _INTERRUPTED = Failure(Reason("interrupted", "The compaction was interrupted."))
 
@@ -63,6 +69,12 @@ class Compactor:
         about = {"status": status, "strategy": self.strategy, **self._latest_change}
         system = self.asker.prepared.composition.system_prompt()
         return Question("turn", system, self._toolbox.tools, entries, None, about)
+
+    async def ask(self, question: Question) -> Answer:
+        target, is_step = self.asker.prepared.target, question.kind == "turn"
+        if why := await budgets.obstacle(self._run, target, is_step=is_step):
+            return Answer(Failure(why))
+        return await self.asker.ask(question)
 
     def fits_once_window_is(self, tokens: int) -> bool:
         """Learn the real window. True if a lower cap on the reply is all that it takes."""
@@ -111,8 +123,8 @@ class Compactor:
             question = Question(
                 "summarizer", compaction.SUMMARIZER, (), entries, SUMMARY_TOKENS_MAX
             )
-            answer = await self.asker.ask(question)
-            if answer.result is None or answer.draft is None:
+            answer = await self.ask(question)
+            if answer.result is None:
                 return _INTERRUPTED
             if isinstance(answer.result, Failure):
                 if not (failure := answer.result).overflow:
@@ -123,7 +135,7 @@ class Compactor:
                     room = tokens / self.asker.fill(question).tokens_per_byte
                     bytes_max = min(bytes_max, round(room / 2))
                 continue
-            reply = answer.draft.entries(with_calls=False, producer="")
+            reply = answer.draft.entries(with_calls=False, producer="") if answer.draft else []
             if summary := "".join(e.text for e in reply if e.kind == "assistant").strip():
                 return summary
             failure = _EMPTY

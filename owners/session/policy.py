@@ -1,5 +1,6 @@
 """A session's policy: what it inherits, how a person edits it, and when its budget is spent."""
 
+import shlex
 from collections.abc import Iterator, Sequence
 
 import attrs
@@ -17,12 +18,6 @@ from store.rows import Reason
 EDIT = Boundary("session.policy")
 
 Lineage = Sequence[Standing]
-
-_UNPRICED = Reason(
-    "budget_unpriced",
-    "A model in use has no known price, so the budget in dollars does not count its calls. "
-    "Set a budget in tokens or steps as well.",
-)
 
 
 def lineage(db: Db, session_id: str) -> Lineage:
@@ -49,18 +44,34 @@ def usage(spent: Spent) -> Json:
     return {"tokens": tokens, "usd": round(spent.cost_usd, 8), "steps": spent.requests}
 
 
-def obstacle(line: Lineage, default: Policy) -> Reason | None:
-    """Why the session may not call its model again, if it may not."""
+def exhausted(line: Lineage, default: Policy) -> Reason | None:
     for owner, budget in budgets(line, default):
         for unit, used in usage(owner.spent).items():
             if (limit := getattr(budget, unit)) is not None and used >= limit:
                 way_out = f"Raise it with `creche policy {owner.id}`, and then continue."
                 detail = f"The budget of {limit} {unit} is spent: {used} were used. {way_out}"
                 return Reason("budget_exhausted", detail)
+    return None
+
+
+def obstacle(line: Lineage, default: Policy) -> Reason | None:
+    """Why the session may not take another step, if it may not."""
+    if why := exhausted(line, default):
+        return why
     if line[-1].unprompted_steps >= default.unprompted_steps:
         detail = f"It took {default.unprompted_steps} steps with no word from you. Ask it to go on."
         return Reason("step_limit", detail)
     return None
+
+
+def unpriced(profile: str, model: str) -> Reason:
+    command = f"creche provider price {shlex.join([profile, model])} --input USD --output USD"
+    detail = (
+        f"The budget in dollars cannot be kept: {model} has no known price, and its provider "
+        f"reports no cost. Set the price of a million tokens with `{command}` (0 if it is free), "
+        "and then continue."
+    )
+    return Reason("budget_unpriced", detail)
 
 
 def holds_back(db: Db, session_id: str, why: Reason) -> bool:
@@ -72,11 +83,6 @@ def holds_back(db: Db, session_id: str, why: Reason) -> bool:
 
 def counts_dollars(line: Lineage, default: Policy) -> bool:
     return any(budget.usd is not None for _, budget in budgets(line, default))
-
-
-def warnings(line: Lineage, default: Policy) -> list[tuple[str, Reason]]:
-    blind = (b.usd is not None and s.spent.unpriced_requests for s, b in budgets(line, default))
-    return [("budget", _UNPRICED)] if any(blind) else []
 
 
 def etag(line: Lineage) -> str:

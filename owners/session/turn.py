@@ -13,7 +13,7 @@ from owners.runtime.providers.events import Failure
 from owners.runtime.providers.failures import RETRY_WAIT_SECONDS_MAX
 from owners.runtime.providers.projection import parse_arguments
 from owners.runtime.tools import ToolResult
-from owners.session import compactor, notes, policy
+from owners.session import budgets, compactor, notes, policy
 from owners.session.compactor import Compactor
 from owners.session.draft import Draft
 from owners.session.gatekeeper import Gatekeeper
@@ -29,7 +29,6 @@ from owners.session.messages import (
 )
 from owners.session.run import CLOCK_CHECK_SECONDS, Run
 from owners.session.surroundings import Caller
-from owners.settings.policy import Policy
 from store import StorageError, environments
 from store.approvals import Approval
 from store.conversation import Detail, Entry
@@ -91,30 +90,25 @@ class Turn:
             outcome = await self._step(context)
         return outcome
 
-    async def _standing(self) -> tuple[policy.Lineage, Policy]:
-        line = await self._run.read(lambda db: policy.lineage(db, self._caller.session_id))
-        return line, self._run.runtime.settings.latest.groups.policy
-
-    async def _holds_back(self, limit: Reason) -> bool:
-        return await self._run.read(
-            lambda db: policy.holds_back(db, self._caller.session_id, limit)
-        )
+    async def _held_back(self, context: Compactor) -> Reason | None:
+        """Why the turn should not open yet, if so."""
+        run, own_id = self._run, self._caller.session_id
+        why = await budgets.obstacle(run, context.asker.prepared.target, is_step=True)
+        if why is None:
+            return None
+        waits = await run.read(lambda db: policy.holds_back(db, own_id, why))
+        return why if waits else None
 
     async def _step(self, context: Compactor) -> Ending | Pause | Blocked | Suspend | None:
-        standing = await self._standing()
-        limit = policy.obstacle(*standing)
-        if limit and not self._is_open and await self._holds_back(limit):
-            return Blocked(limit)
-        await self._consume(context, policy.warnings(*standing))
+        if not self._is_open and (why := await self._held_back(context)):
+            return Blocked(why)
+        await self._consume(context)
         if not self._is_open or self._run.stopping.is_set():  # or its inputs were withdrawn
             return self._interrupted()
-        # What it has just consumed may have been the word that it needed to go on.
-        if limit and (why := policy.obstacle(*await self._standing())):
-            return Ending("failed", why)
         if await context.compact_if_nearly_full():
             await self._consume(context)
 
-        answer = await context.asker.ask(context.question())
+        answer = await context.ask(context.question())
         if isinstance(answer.result, Failure):
             return await self._recover(context, answer.result, answer.draft)
         self._overflows, is_whole = 0, answer.result is not None
@@ -148,8 +142,8 @@ class Turn:
     def _interrupted(self, reply: Sequence[Entry] = ()) -> Ending:
         return Ending("interrupted", self._run.why_stopping, reply)
 
-    async def _consume(self, context: Compactor, more: Sequence[tuple[str, Reason]] = ()) -> None:
-        warnings = [*context.asker.prepared.composition.warnings(), *more]
+    async def _consume(self, context: Compactor) -> None:
+        warnings = context.asker.prepared.composition.warnings()
         due = notes.due(
             context.transcript, self._kernel.instance_id, warnings, self._prompt_was_cut
         )

@@ -75,11 +75,22 @@ class Catalog:
             )
 
     def cost_usd(self, target: Target, tokens: Tokens) -> float | None:
-        """None if the price is unknown, as it may be until `facts` has run."""
+        """None if none is reported and the price is unknown, as it may be until `facts` has run."""
+        # A gateway that knows no price may report 0, so that gives way to the user's own.
+        if tokens.cost_usd or (tokens.cost_usd == 0 and target.price is None):
+            return tokens.cost_usd
         listed = self._listings.latest(target).find(target.model)
-        tiers = rules.price_tiers(listed, self._published(target, listed))
+        tiers = rules.price_tiers(target.price, listed, self._published(target, listed))
         rates = rules.rates_for(tiers, tokens.prompt or 0)
         return rates.cost_usd(tokens) if rates else None
+
+    async def has_price(self, target: Target) -> bool:
+        """Unlike `facts`, this waits for the sources, since a budget hangs on the answer."""
+        nothing = Tokens(0, 0, 0)
+        if self.cost_usd(target, nothing) is None:
+            listing = await self._listings.fresh(target, BROWSING_SECONDS_MAX)
+            await self._load_prices(target, listing, [target.model])
+        return self.cost_usd(target, nothing) is not None
 
     async def listing(self, target: Target) -> Listing:
         """For someone who is choosing a model, and would wait to see one that is new."""

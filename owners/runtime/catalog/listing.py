@@ -18,6 +18,8 @@ USD_PER_TOKEN_MAX = 1.0
 LLAMA_CPP, LM_STUDIO, OLLAMA = "llamacpp", "organization_owner", "library"
 """What each gives as `owned_by`."""
 _SELF_HOSTED = {LLAMA_CPP, LM_STUDIO, OLLAMA, "vllm", "sglang"}
+GEMINI_PREFIX = "models/"
+"""Google lists its models with this, and takes their names with or without."""
 _EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
@@ -52,8 +54,9 @@ class Listing:
     """Why the latest attempt failed. The rest is then from an earlier one."""
 
     def find(self, name: str) -> Listed | None:
-        if found := self.models.get(name) or self.models.get(f"{name}:latest"):
-            return found
+        for spelling in (name, f"{name}:latest", GEMINI_PREFIX + name):
+            if found := self.models.get(spelling):
+                return found
         for model in self.models.values():
             is_dated = model.id.startswith(name) and re.fullmatch(r"-\d{8}", model.id[len(name) :])
             answers_to_any_name = model.owner == LLAMA_CPP and model.status is None

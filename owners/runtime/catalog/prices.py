@@ -11,6 +11,7 @@ from functools import lru_cache
 from genai_prices.data import providers
 from genai_prices.types import ClauseEquals, ClauseOr, MatchLogic, ModelInfo, TieredPrices
 
+from owners.runtime.catalog.listing import GEMINI_PREFIX
 from owners.runtime.catalog.rates import Rates
 from owners.runtime.catalog.rules import Published
 
@@ -18,7 +19,7 @@ LOOKUPS_KEPT_MAX = 1024
 
 
 def look_up(endpoint: str, model: str, now_ms: int) -> Published | None:
-    if (found := _find(endpoint, model)) is None:
+    if (found := _find(endpoint, model.removeprefix(GEMINI_PREFIX))) is None:
         return None
     prices = found.get_prices(datetime.fromtimestamp(now_ms / 1000, UTC))
     columns = prices.input_mtok, prices.output_mtok, prices.cache_read_mtok, prices.cache_write_mtok

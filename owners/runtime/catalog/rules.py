@@ -12,6 +12,10 @@ from owners.runtime.providers.target import Target
 from owners.settings import cache_policies
 from owners.settings.cache_policies import CachePolicy
 from owners.settings.groups import Snapshot
+from owners.settings.providers import Price
+
+GPT_INPUT_LIMITS = {400_000: 272_000}
+"""By the window that is advertised, the rest of which is kept for output. No list says so."""
 
 
 @frozen
@@ -54,7 +58,11 @@ def may_be_published(target: Target, listed: Listed | None) -> bool:
     return not (listed and listed.is_self_hosted and target.endpoint.startswith("http:"))
 
 
-def price_tiers(listed: Listed | None, published: Published) -> Mapping[int, Rates]:
+def price_tiers(
+    own: Price | None, listed: Listed | None, published: Published
+) -> Mapping[int, Rates]:
+    if own:
+        return {0: Rates(own.input, own.output, own.cache_read, own.cache_write)}
     return published.tiers or ({0: listed.rates} if listed and listed.rates else {})
 
 
@@ -71,6 +79,8 @@ def describe(
     raised = settings.groups.models.raised_caps.get(cap_key(target), False)
 
     maximum = listed.context_tokens_max or published.context_tokens or listed.loaded_tokens
+    if maximum and "gpt" in target.model.lower():
+        maximum = GPT_INPUT_LIMITS.get(maximum, maximum)
     if listed.loaded_tokens or listed.is_self_hosted:
         ordinary = listed.loaded_tokens
     else:
@@ -97,7 +107,7 @@ def describe(
         or listed.output_tokens_max,
         modalities=listed.modalities,
         efforts=listed.efforts,
-        tiers=price_tiers(listed, published),
+        tiers=price_tiers(profile.prices.get(target.model) if profile else None, listed, published),
         cache_policy=cache_policies.first_match(host, target.model),
         source=source or ("endpoint" if found else "manual"),
         observed_at=listing.observed_at if found else None,

@@ -5,7 +5,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
 from attrs import astuple
 
@@ -16,6 +16,10 @@ from owners.shapes import Json
 from owners.text import mend
 from store.rows import Reason
 
+N = TypeVar("N", bound=float)
+
+COST_USD_MAX = 10**6
+TICKS_PER_USD = 10**10  # xAI's unit
 COUNTER_MAX = 2**50  # so that a sum of a few is still exact in a client's JSON
 # What a decoder holds back is out of its listener's sight, so it needs limits of its own.
 BLOCKS_MAX = 1000
@@ -166,7 +170,7 @@ def _is_error(document: Any) -> bool:
     return bool(document.get("error")) or "error" in (document.get("type"), document.get("object"))
 
 
-def latest(old: int | None, new: int | None) -> int | None:
+def latest(old: N | None, new: N | None) -> N | None:
     return new if new or old is None else old
 
 
@@ -185,17 +189,42 @@ def arguments_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else text(value)
 
 
+def _at(value: object, path: str) -> object:
+    for key in path.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
 def counter(usage: object, *paths: str) -> int | None:
     """The first sane number at any of the dotted paths. A bad count never costs an answer."""
     for path in paths:
-        value = usage
-        for key in path.split("."):
-            value = value.get(key) if isinstance(value, dict) else None
+        value = _at(usage, path)
         if type(value) is float and value.is_integer():
             value = int(value)
         if type(value) is int and 0 <= value <= COUNTER_MAX:
             return value
     return None
+
+
+def _dollars(usage: object, path: str) -> float | None:
+    value = _at(usage, path)
+    if isinstance(value, bool) or not isinstance(value, int | float):
+        return None
+    return float(value) if 0 <= value <= COST_USD_MAX else None
+
+
+def reported_cost(usage: object) -> float | None:
+    """What the call costs its user in dollars, if the provider says."""
+    if (ticks := counter(usage, "cost_in_usd_ticks")) is not None:
+        return ticks / TICKS_PER_USD
+    cost = _dollars(usage, "cost")
+    upstream = _dollars(usage, "cost_details.upstream_inference_cost")
+    # With the user's own key behind OpenRouter, `cost` is only a fee. Otherwise it is the whole.
+    if (is_own_key := _at(usage, "is_byok")) is None:
+        is_own_key = (upstream or 0) > (cost or 0)
+    if not is_own_key:
+        return cost
+    return None if upstream is None else upstream + (cost or 0)
 
 
 def openai_tokens(usage: object) -> Tokens:
@@ -208,9 +237,6 @@ def openai_tokens(usage: object) -> Tokens:
         "output_tokens_details.reasoning_tokens",
         "reasoning_tokens",
     )
-    total = counter(usage, "total_tokens")
-    if prompt and completion is not None and reasoning and total == prompt + completion + reasoning:
-        completion += reasoning  # this server counts them apart
     cached = counter(
         usage,
         "prompt_tokens_details.cached_tokens",
@@ -225,7 +251,14 @@ def openai_tokens(usage: object) -> Tokens:
         "input_tokens_details.cache_write_tokens",
         "cache_creation_input_tokens",
     )
-    return Tokens(prompt, cached, completion, written, reasoning)
+    # Gemini leaves reasoning out of the completion, and some gateways the cache out of the prompt.
+    rest = (counter(usage, "total_tokens") or 0) - (prompt or 0) - (completion or 0)
+    if prompt and rest > 0:
+        if rest != reasoning and rest == (cached or 0) + (written or 0):
+            prompt += rest
+        else:
+            completion, reasoning = (completion or 0) + rest, reasoning or rest
+    return Tokens(prompt, cached, completion, written, reasoning, reported_cost(usage))
 
 
 def _parsed(arguments: str) -> object:

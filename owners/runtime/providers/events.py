@@ -48,6 +48,7 @@ class Tokens:
     """All of it, including reasoning."""
     cache_write: int | None = None
     reasoning: int | None = None
+    cost_usd: float | None = None
 
 
 ModelEvent = TextDelta | CallDelta | PrivateData | Tokens

@@ -12,6 +12,7 @@ from owners.runtime.providers.decoding import (
     identifier,
     latest,
     mend_arguments,
+    reported_cost,
     text,
 )
 from owners.runtime.providers.events import (
@@ -126,7 +127,8 @@ class AnthropicDecoder(Decoder):
         prompt = None if fresh is None else fresh + (cached or 0) + (written or 0)
         completion = counter(usage, "output_tokens")
         reasoning = counter(usage, "output_tokens_details.thinking_tokens")
-        yield from self._count(Tokens(prompt, cached, completion, written, reasoning))
+        cost = reported_cost(usage)
+        yield from self._count(Tokens(prompt, cached, completion, written, reasoning, cost))
 
     def _settle(self) -> Iterator[ModelEvent]:
         for block in self._open.values():
