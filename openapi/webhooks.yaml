@@ -238,12 +238,14 @@ paths:
         - name: X-Albedo-Signature
           in: header
           description: >-
-            The hook's prefix, and then the HMAC-SHA256 of the body in hex. It is required, under
-            the name in the hook's `signature_header`.
+            The hook's prefix, and then the HMAC-SHA256 of the body in hex, or with the scheme
+            `token` the secret itself. It is required, under the name in `signature_header`.
           schema: {type: string}
         - name: X-Albedo-Event-Id
           in: header
-          description: Unique for the hook. In its absence, `X-GitHub-Delivery` serves.
+          description: >-
+            Unique for the hook. In its absence, `X-GitHub-Delivery` or `Idempotency-Key` serves, or
+            else `X-Gitlab-Event-UUID` together with the body.
           schema: {type: string, minLength: 1, maxLength: 128}
       requestBody:
         required: false
@@ -360,6 +362,11 @@ components:
 
   schemas:
     HookName: {description: Unique in its session., type: string, pattern: "^[A-Za-z0-9_-]{1,64}$"}
+    HookScheme:
+      description: >-
+        What follows the prefix: the body's HMAC, or the secret itself. A request that changes this
+        and gives no prefix also sets the prefix, to `sha256=` or to nothing.
+      enum: [hmac-sha256, token]
     HookHeader: {type: string, pattern: "^[A-Za-z0-9-]{1,64}$"}
     HookPrefix: {type: string, maxLength: 32, x-max-bytes: 32, pattern: '^[^\r\n]*$'}
     HookSecret:
@@ -374,6 +381,7 @@ components:
         name: {$ref: "#/components/schemas/HookName"}
         session_id: {$ref: "#/components/schemas/ID"}
         enabled: {type: boolean}
+        signature_scheme: {$ref: "#/components/schemas/HookScheme"}
         signature_header: {$ref: "#/components/schemas/HookHeader"}
         signature_prefix: {$ref: "#/components/schemas/HookPrefix"}
         revision: {$ref: "#/components/schemas/ID"}
@@ -411,6 +419,7 @@ components:
         name: {$ref: "#/components/schemas/HookName"}
         session_id: {$ref: "#/components/schemas/ID"}
         enabled: {type: boolean, default: true}
+        signature_scheme: {$ref: "#/components/schemas/HookScheme", default: hmac-sha256}
         signature_header: {$ref: "#/components/schemas/HookHeader", default: X-Albedo-Signature}
         signature_prefix: {$ref: "#/components/schemas/HookPrefix", default: sha256=}
         secret: {$ref: "#/components/schemas/HookSecret"}
@@ -420,6 +429,7 @@ components:
       properties:
         name: {$ref: "#/components/schemas/HookName"}
         enabled: {type: boolean}
+        signature_scheme: {$ref: "#/components/schemas/HookScheme"}
         signature_header: {$ref: "#/components/schemas/HookHeader"}
         signature_prefix: {$ref: "#/components/schemas/HookPrefix"}
     HookSecretRequest:
@@ -473,7 +483,7 @@ components:
         hook_name: {$ref: "#/components/schemas/HookName"}
         session_id: {$ref: "#/components/schemas/ID"}
         event_type:
-          description: What `X-GitHub-Event` said. No signature covers it.
+          description: What `X-GitHub-Event` or `X-Gitlab-Event` said. No signature covers it.
           type: [string, "null"]
           maxLength: 64
         received_at: {$ref: "#/components/schemas/Timestamp"}

@@ -20,6 +20,7 @@ async def test_a_new_hook_has_the_defaults_and_shows_its_secret_once(api, sessio
         "name": "ci",
         "session_id": session.id,
         "enabled": True,
+        "signature_scheme": "hmac-sha256",
         "signature_header": "X-Albedo-Signature",
         "signature_prefix": "sha256=",
     }

@@ -35,6 +35,7 @@ CAPABILITIES = {
     "token_rotation": 1,
     "transcript_search": 1,
     "web": 1,
+    "webhook_tokens": 1,
 }
 
 try:

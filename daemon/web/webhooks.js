@@ -4,13 +4,28 @@ import { call, get, getAll, path } from "./api.js";
 import { badge, button, copyButton, empty, iconButton } from "./controls.js";
 import { ask, deleteButton, inform } from "./dialog.js";
 import { fold, h } from "./dom.js";
-import { checkbox, input, sideBySide } from "./fields.js";
+import { checkbox, input, onlyIf, select, sideBySide } from "./fields.js";
 import { dotted, moment } from "./format.js";
 import { heading, loaded, panel, row, rows } from "./panel.js";
 
 const HOOKS = "/extensions/webhooks/hooks";
 const DELIVERIES_SHOWN_MAX = 50;
 const query = { view: "configuration" };
+
+const signing = (scheme, header, prefix) => ({
+  signature_scheme: scheme,
+  signature_header: header,
+  signature_prefix: prefix,
+});
+const USUAL = signing("hmac-sha256", "X-Albedo-Signature", "sha256=");
+const SENDERS = {
+  GitHub: signing("hmac-sha256", "X-Hub-Signature-256", "sha256="),
+  GitLab: signing("token", "X-Gitlab-Token", ""),
+};
+const SCHEMES = [
+  ["hmac-sha256", "The HMAC-SHA256 of the body"],
+  ["token", "The secret itself"],
+];
 
 const urlOf = ({ value }) => HOOKS + path`/${value.id}`;
 
@@ -27,6 +42,7 @@ const copyable = (label, text) =>
 
 function reveal({ resource, secret }) {
   const { name, signature_header: header, signature_prefix: prefix } = resource.value;
+  const isToken = resource.value.signature_scheme === "token";
   inform(
     `The secret of ${name}`,
     h("p.muted", "Give both to the sender. The secret is not shown again."),
@@ -36,7 +52,7 @@ function reveal({ resource, secret }) {
       "p.muted",
       "A delivery carries ",
       h("code", `${header}: ${prefix}`),
-      " and then the HMAC-SHA256 of its body, in hex.",
+      isToken ? " and then the secret." : " and then the HMAC-SHA256 of its body, in hex.",
     ),
   );
 }
@@ -66,12 +82,17 @@ function showDeliveries(hook) {
   inform(`Latest deliveries to ${hook.value.name}`, loaded(load, draw));
 }
 
-function fieldsFor({
-  name,
-  signature_header = "X-Albedo-Signature",
-  signature_prefix = "sha256=",
-  enabled = true,
-}) {
+function fieldsFor({ name, enabled = true, ...now }) {
+  const fits = (id) => Object.entries(SENDERS[id]).every(([key, value]) => now[key] === value);
+  const known = Object.keys(SENDERS);
+  const sender = select("sender", "Sender", [["", "Any other"], ...known.map((id) => [id, id])], {
+    value: known.find(fits),
+  });
+  const scheme = select("signature_scheme", "It sends", SCHEMES, { value: now.signature_scheme });
+  const prefix = input("signature_prefix", "Signature prefix", { value: now.signature_prefix });
+  scheme.control.addEventListener("change", ({ target }) => {
+    prefix.control.value = target.value === "token" ? "" : USUAL.signature_prefix;
+  });
   return [
     input("name", "Name", {
       value: name,
@@ -79,13 +100,18 @@ function fieldsFor({
       pattern: "[\\w\\-]{1,64}",
       hint: "Letters, digits, - and _.",
     }),
-    sideBySide(
-      input("signature_header", "Signature header", {
-        value: signature_header,
-        required: true,
-        hint: "GitHub's is X-Hub-Signature-256.",
-      }),
-      input("signature_prefix", "Signature prefix", { value: signature_prefix }),
+    sender,
+    onlyIf(
+      sender,
+      (id) => !id,
+      scheme,
+      sideBySide(
+        input("signature_header", "Signature header", {
+          value: now.signature_header,
+          required: true,
+        }),
+        prefix,
+      ),
     ),
     checkbox("enabled", "Take deliveries", enabled),
   ];
@@ -94,11 +120,15 @@ function fieldsFor({
 export function webhooksPane(conversation, signal) {
   const own = { session_id: conversation.id };
   const change = (...request) => call(...request).finally(content.reload);
-  const bodyOf = (values) => ({ ...values, enabled: "enabled" in values });
+  const bodyOf = ({ sender, ...values }) => ({
+    ...values,
+    ...SENDERS[sender],
+    enabled: "enabled" in values,
+  });
 
   async function add() {
     const action = (values) => change("POST", HOOKS, { body: { ...bodyOf(values), ...own } });
-    const made = await ask({ title: "Add a webhook", fields: fieldsFor({}), action });
+    const made = await ask({ title: "Add a webhook", fields: fieldsFor(USUAL), action });
     if (made) reveal(made);
   }
 
@@ -143,7 +173,7 @@ export function webhooksPane(conversation, signal) {
   const draw = (hooks) =>
     hooks.length
       ? rows(hooks.map(view))
-      : empty("No webhooks", "With one, CI or GitHub can wake this agent.");
+      : empty("No webhooks", "With one, CI, GitHub or GitLab can wake this agent.");
   const content = loaded(() => getAll(HOOKS, own), draw, signal);
   conversation.stale.listen(content.reload, signal);
   return panel(

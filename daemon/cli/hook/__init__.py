@@ -17,8 +17,19 @@ from daemon.cli.policy import policy_options
 _hook = click.argument("hook", type=TEXT)
 _signing = together(
     click.option("--github", is_flag=True, help="Expect GitHub's signature header."),
+    click.option("--gitlab", is_flag=True, help="Expect the secret in GitLab's token header."),
+    click.option(
+        "--scheme",
+        type=click.Choice(["hmac-sha256", "token"]),
+        help="Whether the sender signs the body, which is the default, or sends the secret itself.",
+    ),
     click.option("--header", type=TEXT, metavar="NAME", help="The header that has the signature."),
-    click.option("--prefix", type=TEXT, metavar="TEXT", help="What precedes it. Default: sha256="),
+    click.option(
+        "--prefix",
+        type=TEXT,
+        metavar="TEXT",
+        help="What precedes it. Default: sha256=, or nothing for a token.",
+    ),
 )
 _secret = together(
     click.option(
@@ -72,6 +83,8 @@ def add(
     name: str,
     instructions: str | None,
     github: bool,
+    gitlab: bool,
+    scheme: str | None,
     header: str | None,
     prefix: str | None,
     secret_stdin: bool,
@@ -93,8 +106,8 @@ def add(
     from daemon.cli.hook.hooks import Hooks, Secret, signing
     from daemon.cli.target import Target
 
-    fields, target = {"name": name} | signing(github, header, prefix), Target(**where)
-    secret = Secret(secret_stdin, secret_env)
+    fields = {"name": name} | signing(github, gitlab, scheme, header, prefix)
+    target, secret = Target(**where), Secret(secret_stdin, secret_env)
     perform_with_daemon(
         lambda client, screen: Hooks(client, screen).add(
             target, fields, secret, instructions, as_json

@@ -20,18 +20,25 @@ from daemon.client.transport import Request, below
 BASE = "/extensions/webhooks"
 HOOKS = f"{BASE}/hooks"
 
-_GITHUB = {"signature_header": "X-Hub-Signature-256", "signature_prefix": "sha256="}
+_GITHUB = ("hmac-sha256", "X-Hub-Signature-256", "sha256=")
+_GITLAB = ("token", "X-Gitlab-Token", "")
 _STANDING = (
     "These are standing instructions for each delivery of the webhook {name}. "
     "None has come yet, so for now only acknowledge them, in a line.\n\n{instructions}"
 )
 
 
-def signing(github: bool, header: str | None, prefix: str | None) -> Json:
-    own = given(signature_header=header, signature_prefix=prefix)
-    if github and own:
-        raise click.UsageError("--github sets the header and the prefix. Give it, or those.")
-    return _GITHUB if github else own
+def signing(
+    github: bool, gitlab: bool, scheme: str | None, header: str | None, prefix: str | None
+) -> Json:
+    if github + gitlab + ((scheme, header, prefix) != (None, None, None)) > 1:
+        raise click.UsageError(
+            "--github and --gitlab each set the scheme, the header and the prefix. "
+            "Give one of them, or those."
+        )
+    if github or gitlab:
+        scheme, header, prefix = _GITHUB if github else _GITLAB
+    return given(signature_scheme=scheme, signature_header=header, signature_prefix=prefix)
 
 
 @frozen
@@ -59,6 +66,7 @@ class _Configuration:
     enabled: bool
     signature_header: str
     signature_prefix: str
+    signature_scheme: str = "hmac-sha256"
 
 
 @frozen
@@ -81,11 +89,12 @@ class _Hook:
 
     def lines(self, secret: str | None = None) -> list[str]:
         hook = self.configuration
+        proof = "the secret" if hook.signature_scheme == "token" else "HMAC-SHA256 of the body"
         facts = {
             "id": hook.id,
             "session": hook.session_id,
             "url": self.delivery_url,
-            "signed": f"{hook.signature_header}: {hook.signature_prefix}<HMAC-SHA256 of the body>",
+            "signed": f"{hook.signature_header}: {hook.signature_prefix}<{proof}>",
             "secret": secret,
             "waiting": self.pending_count,
             "held up": self.deferral_reason and self.deferral_reason.detail,

@@ -112,7 +112,9 @@ class Hooks:
             if require_session(db, session_id).closed:
                 raise closed()
             sealed = sealing.seal(self.host, hook_id, secret)
-            return _save(db, Hook(hook_id, sealed_secret=sealed, **settings))
+            hook = rules.changed(Hook(hook_id, session_id, settings["name"], sealed), settings)
+            rules.require_sendable(hook, secret)
+            return _save(db, hook)
 
         hook = await self._commit(job)
         shown = {"secret": secret} if caller == "human" else {}
@@ -123,7 +125,8 @@ class Hooks:
 
         def job(db: Db) -> Hook:
             old = _changeable(db, request, caller)
-            new = evolve(old, **request.body)
+            new = rules.changed(old, request.body)
+            rules.require_sendable(new, sealing.unseal(self.host, new) or "")
             return old if new == old else _save(db, evolve(new, revision=old.revision + 1))
 
         return Response(_change(await self._commit(job)))
@@ -135,6 +138,7 @@ class Hooks:
 
         def job(db: Db) -> Hook:
             hook = _changeable(db, request, caller)
+            rules.require_sendable(hook, secret)
             sealed = sealing.seal(self.host, hook.id, secret)
             return _save(db, evolve(hook, sealed_secret=sealed, revision=hook.revision + 1))
 

@@ -56,7 +56,7 @@ class Intake:
             hook.session_id,
             hook.id,
             hook.name,
-            rules.event_id(request.headers),
+            rules.event_id(request.headers, request.raw_body),
             event_type,
             rules.is_ping(event_type, text),
             self.host.clock(),
@@ -87,7 +87,8 @@ class Intake:
             raise Refusal(503, sealing.UNREADABLE.code, sealing.UNREADABLE.detail)
         if not rules.is_signed(hook, secret, request.headers, request.raw_body):
             detail = (
-                "The signature is missing or wrong. Check the hook's header, prefix and secret."
+                "The signature is missing or wrong. "
+                "Check the hook's scheme, header, prefix and secret."
             )
             raise Refusal(403, "invalid_signature", detail)
         return hook, secret

@@ -34,7 +34,8 @@ SCHEMA = Schema(
             f"""CREATE TABLE webhook_permissions (
                 {_SESSION} PRIMARY KEY, agent_manage INTEGER NOT NULL, revision INTEGER NOT NULL
             )""",
-        ]
+        ],
+        ["ALTER TABLE webhooks ADD signature_scheme TEXT NOT NULL DEFAULT 'hmac-sha256'"],
     ],
 )
 
@@ -55,6 +56,7 @@ class Hook:
     name: str
     sealed_secret: bytes = field(repr=False)
     enabled: bool = True
+    signature_scheme: str = "hmac-sha256"
     signature_header: str = "X-Albedo-Signature"
     signature_prefix: str = "sha256="
     revision: int = 1

@@ -30,6 +30,7 @@ def configuration(hook: Hook) -> Json:
         "name": hook.name,
         "session_id": hook.session_id,
         "enabled": hook.enabled,
+        "signature_scheme": hook.signature_scheme,
         "signature_header": hook.signature_header,
         "signature_prefix": hook.signature_prefix,
         "revision": str(hook.revision),
