@@ -80,6 +80,7 @@ async def test_the_nearest_skill_of_a_name_shadows_the_rest(session, model, work
         ("description:\n  On the\n  next line", "On the next line"),
         ('description: "Say \\"hi\\": twice"', 'Say "hi": twice'),
         ('description:\n  "Use when": tests fail', '"Use when": tests fail'),
+        ('description:\xa0"From a web page"', "From a web page"),
         ('description: "PDF" files', '"PDF" files'),
         ("argument-hint: [a] [b]\nDescription: yes", "yes"),
         ("metadata:\n  description: inner\ndescription: outer", "outer"),

@@ -184,7 +184,7 @@ async def test_a_run_names_the_encoding_of_a_file_that_it_cannot_read(
     (workspace / "AGENTS.md").write_text("Use tabs.", encoding)
     said = (await creche("run", "hi")).err
     for label in ("AGENTS.md", ".agents/skills/pdf"):
-        assert f"{label} was left out: it looks like UTF-16. Save it as UTF-8." in said
+        assert f"{label} was left out: it is UTF-16, or is not text. Save it as UTF-8." in said
 
 
 async def test_utf16_with_no_ascii_in_it_is_known_by_its_mark(session, model, workspace):

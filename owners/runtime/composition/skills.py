@@ -34,7 +34,7 @@ def _scalar(value: str) -> str:
     """People write `Use when: a test fails, as in #12`, which YAML would refuse or cut short."""
     if value.lstrip()[:1] in ('"', "'", ">", "|"):
         with suppress(ValueError):
-            match parse_yaml(f"value: {value}"):
+            match parse_yaml(f"value: {value.lstrip()}"):
                 case {"value": str(unquoted)}:
                     value = unquoted
     return mend(" ".join(value.split()))

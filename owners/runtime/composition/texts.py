@@ -72,7 +72,7 @@ def read_text(path: Path, label: str, bounds: Bounds) -> Text:
     except OSError as error:
         raise Skipped("file_unreadable", str(error.strerror)) from None
     if b"\0" in data or data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
-        raise Skipped("file_not_utf8", "it looks like UTF-16. Save it as UTF-8")
+        raise Skipped("file_not_utf8", "it is UTF-16, or is not text. Save it as UTF-8")
     content = "\n".join(data[:TEXT_BYTES_MAX].decode("utf-8-sig", "replace").splitlines())
     warning = None
     if len(data) > TEXT_BYTES_MAX:
