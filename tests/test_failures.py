@@ -44,6 +44,9 @@ def refusal(status, message="No.", headers=None, **fields):
         (429, {"code": "credit_balance_exhausted"}, "usage_limit", False),
         (429, {"code": "project_spend_limit_exceeded"}, "usage_limit", False),
         (429, {"details": {"error_code": "enforced_spend_limit_reached"}}, "usage_limit", False),
+        (429, {"details": {"error_code": "contract_spend_limit_reached"}}, "usage_limit", False),
+        (402, {"metadata": {"reason": "in_flight_budget_exhausted"}}, "rate_limited", True),
+        (400, {"code": "tool_use_failed", "message": "input is too long"}, "error", True),
         (501, {}, "error", False),
         (529, {"type": "overloaded_error"}, "error", True),
     ],
@@ -124,6 +127,8 @@ def test_a_wait_of_zero_still_backs_off():
     [
         ("server_error", "error", True),
         ("slow_down", "rate_limited", True),
+        ("linked_organization_spend_limit_reached", "usage_limit", False),
+        ("linked_organization_billing_unavailable", "usage_limit", False),
         ("data_residency_mismatch", "error", False),
         ("misalignment_policy_violation", "error", False),
     ],
@@ -160,6 +165,27 @@ def test_an_overflow_is_known_and_blamed_on_nothing_else(fields, window):
         assert (failure.retryable, failure.avoid) == (False, ())
 
 
+@pytest.mark.parametrize(
+    ("status", "message", "named"),
+    [
+        (402, "You requested up to 16384 tokens, but can only afford 3919.", (3919, None)),
+        (413, "Request too large for m on tokens per minute: Limit 80, Requested 99", (80, 99)),
+        (
+            429,
+            "Request too large for m on output tokens per minute: Limit 1000, Requested 1263",
+            (1000, None),
+        ),
+        (400, "`max_completion_tokens` must be less than or equal to `8192`, the", (8192, None)),
+        (429, "Rate limit reached on tokens per min (TPM): Limit 80, Requested 70", None),
+        (400, "input length and `max_tokens` exceed context limit: 9 + 8 > 4096", None),
+    ],
+)
+def test_an_error_may_name_the_cap_that_would_do(status, message, named):
+    for failure in (refusal(status, message), from_stream({"code": status, "message": message})):
+        is_named = isinstance(failure, failures.CapRefused)
+        assert ((failure.tokens_max, failure.requested_with_prompt) if is_named else None) == named
+
+
 def test_too_many_bytes_is_an_overflow_once_no_image_is_left():
     assert from_response(413, {}, b"<html>").avoid[0] == "images"
     assert from_response(413, {}, b"<html>", sent_images=False).overflow
@@ -181,7 +207,10 @@ def test_too_many_bytes_is_an_overflow_once_no_image_is_left():
         (400, "Invalid `signature` in `thinking` block", "reasoning"),
         (404, "Item with id 'rs_1' not found.", "reasoning"),
         (400, "adaptive thinking is not supported on this model", "adaptive_thinking"),
-        (400, '"thinking.type.disabled" is not supported for this model', "thinking"),
+        (400, '"thinking.type.disabled" is not supported for this model', "effort:none"),
+        (400, "Reasoning is mandatory for this endpoint and cannot be disabled.", "effort:none"),
+        (400, 'Unknown name "prompt_cache_key": Cannot find field.', "cache_key"),
+        (400, "Upstream error: 400", "hints"),
         (400, "max_tokens: 64000 > 8192, which is the maximum allowed", "output_cap"),
         (400, "system.0.cache_control: Extra inputs are not permitted", "cache_marks"),
         (400, "Function call is missing a thought_signature", "unsigned_calls"),

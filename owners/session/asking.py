@@ -2,34 +2,37 @@
 
 from collections.abc import Sequence
 from functools import partial
+from hashlib import sha256
 from itertools import count
 from typing import Literal
 
-from attrs import Factory, define, evolve, frozen
+from attrs import Factory, define, evolve, field, frozen
 
 from owners.identity import new_id
 from owners.runtime.contexts import PreparedContext
 from owners.runtime.owner import Prepared
 from owners.runtime.providers import protocols
+from owners.runtime.providers.decoding import OUTPUT_LIMIT
 from owners.runtime.providers.events import Failure, Finished
-from owners.runtime.providers.failures import retry_delay
+from owners.runtime.providers.failures import ATTEMPTS_MAX, CapRefused, retry_delay
 from owners.runtime.providers.features import Feature
 from owners.runtime.providers.projection import project
 from owners.runtime.providers.protocols import Prompt
 from owners.runtime.tools import Tool
-from owners.session import window
+from owners.session import budgets, output_cap, window
 from owners.session.accounting import Attempt
 from owners.session.compaction import with_fewer_images
 from owners.session.draft import Draft
 from owners.session.messages import RecordRequest
+from owners.session.output_cap import OutputCap
 from owners.session.run import Run
 from owners.session.window import Fill
 from owners.shapes import Json
 from store import images
 from store.conversation import Entry, Refused
+from store.rows import Reason
 
-UNKNOWN_MODELS_OUTPUT_TOKENS = 16384
-"""For the one protocol that needs a cap even when we do not know the model's own."""
+CACHE_KEY_CHARS = 32
 
 _IN_THE_TRANSCRIPT = {Feature.IMAGES, Feature.REASONING}
 
@@ -61,9 +64,17 @@ class Asker:
     prepared: Prepared
     _avoid: frozenset[str] = frozenset()
     """What this provider has refused in this run, and is not sent again."""
+    _cap: OutputCap = field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        self._avoid = self.run.runtime.quirks.of(self.prepared.target)
+        runtime, target = self.run.runtime, self.prepared.target
+        self._avoid = runtime.quirks.of(target).avoided
+        profile = runtime.settings.latest.groups.providers.profiles.get(target.profile)
+        self._cap = output_cap.at_first(
+            target,
+            self.prepared.facts.output_tokens_max,
+            is_chosen=bool(profile and profile.max_output_tokens),
+        )
 
     def learn_window(self, tokens: int) -> None:
         self.run.runtime.catalog.learn_window(self.prepared.target, tokens)
@@ -77,11 +88,8 @@ class Asker:
         return Fill(head, weight, rate, self.prepared.facts.context_tokens)
 
     def output_cap(self, question: Question, fill: Fill) -> int | None:
-        caps = filter(None, (question.output_tokens_max, self.prepared.facts.output_tokens_max))
-        needs_one = self.prepared.target.protocol == "anthropic"
-        return fill.output_cap(
-            min(caps, default=UNKNOWN_MODELS_OUTPUT_TOKENS if needs_one else None)
-        )
+        caps = filter(None, (question.output_tokens_max, self._cap.tokens))
+        return fill.output_cap(min(caps, default=None))
 
     def _refused_through(self) -> dict[str, int]:
         refused = self.run.live.session.refused
@@ -106,7 +114,38 @@ class Asker:
         return sendable
 
     async def ask(self, question: Question) -> Answer:
-        fill, failures, blamed = self.fill(question), 0, None
+        """A reply that our own cap has cut is asked for once more, with all the room there is."""
+        fill, cap = self.fill(question), self._cap
+        answer = await self._insist(question, fill, needs_all_room=False)
+        was_lowered = self._cap != cap  # so there is no more room to be had
+        if was_lowered or not self._raise_cap(question, fill, answer):
+            return answer
+        if answer.unstored:
+            await self.run.report(answer.unstored)
+        if why := await budgets.obstacle(self.run, self.prepared.target, is_step=False):
+            return Answer(Failure(why)) if answer.unstored else answer  # half a call is no use
+        self.run.live.retrying(2, self._about_cap(question, fill, OUTPUT_LIMIT.detail), 0)
+        return await self._insist(question, fill, needs_all_room=True)
+
+    def _raise_cap(self, question: Question, fill: Fill, answer: Answer) -> bool:
+        """True if the reply was cut, and another could now be longer."""
+        is_cut = isinstance(answer.result, Finished) and answer.result.cut_short == OUTPUT_LIMIT
+        if not is_cut or Feature.OUTPUT_CAP in self._avoid or self.run.stopping.is_set():
+            return False
+        written = (answer.draft and answer.draft.tokens and answer.draft.tokens.completion) or 0
+        before, had = self._cap, self.output_cap(question, fill) or written
+        self._cap = before.raised(written)
+        if (self.output_cap(question, fill) or 0) <= had:  # the limit was not ours
+            self._cap = before
+        return self._cap != before
+
+    def _about_cap(self, question: Question, fill: Fill, why: str) -> Reason:
+        cap = self.output_cap(question, fill)
+        return Reason(OUTPUT_LIMIT.code, f"{why} Asking for a reply of up to {cap:,} tokens.")
+
+    async def _insist(self, question: Question, fill: Fill, *, needs_all_room: bool) -> Answer:
+        """Try until there is a reply, or a failure that no wait and no other request will mend."""
+        failures, blamed, avoided_before = 0, None, self._avoid
         prompt, request = await self._prepare(question, fill)
         for attempt in count(1):
             if self.run.stopping.is_set():
@@ -114,22 +153,54 @@ class Asker:
             answer = await self._attempt(question, fill, prompt, request, blamed)
             if not isinstance(failure := answer.result, Failure):
                 break
-            delay = retry_delay(failure, failures := failures + 1)
-            for feature in [feature for feature in failure.avoid if feature not in self._avoid]:
-                refused, self._avoid = request, self._avoid | {feature}
+            reason, delay = failure.reason, retry_delay(failure, failures := failures + 1)
+            if failures < ATTEMPTS_MAX and self._lower_cap(failure, prompt, fill, needs_all_room):
                 prompt, request = await self._prepare(question, fill)
-                if request != refused:
-                    delay, failures, blamed = 0, failures - 1, feature
-                    break
-                self._avoid -= {feature}  # it was not in the request, so it is not to blame
+                why = "The provider would not allow so long a reply."
+                reason, delay = self._about_cap(question, fill, why), 0
+            elif changed := await self._do_without(failure, question, fill, request):
+                (blamed, prompt, request), delay, failures = changed, 0, failures - 1
             if delay is None:
                 break
-            self.run.live.retrying(attempt + 1, failure.reason, delay)
+            self.run.live.retrying(attempt + 1, reason, delay)
             await self.run.sleep(delay)
-        if blamed and isinstance(answer.result, Finished):
-            self.run.runtime.quirks.remember(self.prepared.target, self._avoid)
-        self._avoid -= _IN_THE_TRANSCRIPT  # newer ones get a chance of their own
+        self._learn(question, answer, blamed, self._avoid - avoided_before)
         return answer
+
+    def _learn(
+        self, question: Question, answer: Answer, blamed: str | None, dropped: frozenset[str]
+    ) -> None:
+        """Of the features that were just dropped, `blamed` was the last."""
+        is_answered = isinstance(answer.result, Finished)
+        took_hints = Feature.HINTS not in self._avoid
+        if Feature.HINTS in dropped and not (is_answered and blamed == Feature.HINTS):
+            self._avoid -= {Feature.HINTS}  # a guess that did not help, and caching is dear to lose
+        if is_answered and question.kind == "turn":  # a summary has no tools, so it proves less
+            quirks = self.run.runtime.quirks
+            quirks.remember(self.prepared.target, self._avoid, took_hints=took_hints)
+        self._avoid -= _IN_THE_TRANSCRIPT  # newer ones get a chance of their own
+
+    def _lower_cap(self, failure: Failure, refused: Prompt, fill: Fill, needs_all: bool) -> bool:
+        if not isinstance(failure, CapRefused) or Feature.OUTPUT_CAP in self._avoid:
+            return False
+        before, sent = self._cap, refused.output_tokens_max
+        self._cap = before.lowered(failure, sent, fill.tokens, needs_all=needs_all)
+        return self._cap != before
+
+    async def _do_without(
+        self, failure: Failure, question: Question, fill: Fill, refused: Json
+    ) -> tuple[str, Prompt, Json] | None:
+        """The likeliest feature that was in the request, and a request that lacks it."""
+        known = self.run.runtime.quirks.of(self.prepared.target)
+        for feature in failure.avoid:
+            if feature in self._avoid or (feature == Feature.HINTS and known.takes_hints):
+                continue
+            self._avoid |= {feature}
+            prompt, request = await self._prepare(question, fill)
+            if request != refused:
+                return feature, prompt, request
+            self._avoid -= {feature}
+        return None
 
     async def _prepare(self, question: Question, fill: Fill) -> tuple[Prompt, Json]:
         target = self.prepared.target
@@ -143,6 +214,7 @@ class Asker:
             pictures=pictures,
             tools=question.tools,
             output_tokens_max=self.output_cap(question, fill),
+            cache_key=sha256(self.run.live.session.id.encode()).hexdigest()[:CACHE_KEY_CHARS],
         )
         if question.kind == "turn":
             self._publish(question, fill, prompt)

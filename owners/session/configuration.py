@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from owners import identity
 from owners.refusal import Refusal, busy
 from owners.runtime.composition import features
+from owners.runtime.providers.efforts import EFFORTS
 from owners.session import freshness
 from owners.session.change import Change, changed, require_session
 from owners.settings.providers import Profile, Providers
@@ -16,9 +17,6 @@ from store.database import Db
 EDIT = Boundary("session.edit")
 SET_ENVIRONMENT = Boundary("session.environment")
 VISIT = Boundary("session.visit")
-
-EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max")
-"""Every level that a provider knows. Which of them a given model takes, only it can say."""
 
 _MODEL_FIELDS = {"provider_profile", "model", "effort"}
 

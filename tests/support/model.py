@@ -67,6 +67,9 @@ class Model:
         self.listed_window = None
         """The `context_length` that the list of models gives."""
         self.listed_prices = None
+        self.listed_output_tokens = None
+        self.rules = []
+        """More that this provider refuses, which is no fault of the daemon's: see `model_hosts`."""
         self._unanswered, self._arrival = [], trio.Event()
 
     async def asked(self, about=""):
@@ -106,7 +109,7 @@ class Model:
     async def _take(self, request):
         self.requests.append(request)
         if refusal := self._refusal(request):
-            await request.refuse(400, refusal.message, **refusal.error)
+            await request.refuse(refusal.status, refusal.message, **refusal.error)
         elif self.script:
             await self.script(request)
         else:
@@ -120,6 +123,11 @@ class Model:
         except Fault as fault:
             self.faults.append(f"{request.protocol}: {fault.message}")
             return fault
+        try:
+            for rule in self.rules:
+                rule(request)
+        except Fault as refusal:
+            return refusal
         window = self.window_tokens
         if window is not None and request.prompt_tokens + (request.output_tokens_max or 0) > window:
             self.overflows += 1
@@ -132,6 +140,8 @@ class Model:
         row = {"id": "scripted", "object": "model"}
         if self.listed_window is not None:
             row["context_length"] = self.listed_window
+        if self.listed_output_tokens:
+            row["max_completion_tokens"] = self.listed_output_tokens
         if self.listed_prices:
             row["pricing"] = self.listed_prices
         await respond(peer, 200, {"object": "list", "data": [row], "has_more": False})

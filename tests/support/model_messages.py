@@ -115,7 +115,11 @@ class MessagesRequest(Request):
             "type", auto=SERIAL, any=SERIAL, tool={"name": str, **SERIAL}, none={}
         ),
         "thinking?": Tagged(
-            "type", enabled={"budget_tokens": int, **DISPLAY}, adaptive=DISPLAY, disabled={}
+            "type",
+            enabled={"budget_tokens": int, **DISPLAY},
+            adaptive=DISPLAY,
+            disabled={},
+            between_tools={},
         ),
         "output_config?": {"effort?": {"low", "medium", "high", "xhigh", "max"}},
         "metadata?": {"user_id?": str},
@@ -124,6 +128,7 @@ class MessagesRequest(Request):
     }
     _has_started, _open = False, None
     _index, _thoughts = -1, 0
+    _held = ()
 
     @property
     def output_tokens_max(self):
@@ -234,8 +239,8 @@ class MessagesRequest(Request):
             message |= {"model": self.body["model"], "stop_reason": None, "stop_sequence": None}
             message["usage"] = {"input_tokens": self.prompt_tokens, "output_tokens": 1}
             return [{"type": "message_start", "message": message}, {"type": "ping"}]
-        was_open, self._open = self._open, None
-        return [{"type": "content_block_stop", "index": self._index}] if was_open else []
+        was_open, held, self._open, self._held = self._open, self._held, None, ()
+        return [*held, {"type": "content_block_stop", "index": self._index}] if was_open else []
 
     def _start(self, kind, **fields):
         frames = self._between_blocks()
@@ -261,6 +266,9 @@ class MessagesRequest(Request):
 
     def thinking_frames(self, text, signed=True):
         frames = self._start("thinking", thinking="", signature="")
+        asked = self.body.get("thinking", {})
+        if asked.get("display") != "summarized" and asked.get("type") != "enabled":
+            text = ""
         if text:
             frames.append(self._delta("thinking", thinking=text))
         if signed:
@@ -275,7 +283,12 @@ class MessagesRequest(Request):
     def call_frames(self, name, arguments, call_id):
         frames = self._start("tool_use", id=call_id, name=name, input={})
         pieces = "", arguments[: len(arguments) // 2], arguments[len(arguments) // 2 :]
-        return frames + [self._delta("input_json", partial_json=piece) for piece in pieces]
+        deltas = [self._delta("input_json", partial_json=piece) for piece in pieces]
+        tools = [tool for tool in self.body.get("tools", ()) if tool["name"] == name]
+        if all(tool.get("eager_input_streaming") for tool in tools):
+            return frames + deltas
+        self._held = deltas  # until they are whole, and can be checked
+        return frames
 
     def last_frames(self, reason="stop", usage=None):
         if reason == "error":

@@ -13,6 +13,7 @@ from tests.support.http import LOST
 
 BYTES_PER_TOKEN = 4
 IMAGE_TOKENS = 1000
+OPENROUTER_OPTIONS = {"session_id?": str, "cache_control?": {"type": {"ephemeral"}}}
 
 
 class Request:
@@ -44,7 +45,9 @@ class Request:
             raise rules.Fault(f"The request body is not valid JSON: {error}") from None
         media_type = self.headers.get("content-type", "")
         rules.require(media_type.startswith("application/json"), "the body is not labelled JSON")
-        rules.conform(self.body, self.shape)
+        is_relayed = str(self.body.get("model")).startswith("anthropic/")
+        rules.conform(self.body, self.shape | (OPENROUTER_OPTIONS if is_relayed else {}))
+        rules.require(len(self.body.get("prompt_cache_key", "")) <= 64, "the cache key is too long")
         rules.require(self.body["stream"], "the scripted model only streams")
         cap = self.output_tokens_max
         rules.require(cap is None or cap > 0, "the output cap is not positive")

@@ -231,7 +231,7 @@ class ResponsesRequest(Request):
             frames.append(self._item_event(f"reasoning_summary_{kind}", summary_index=0, **fields))
 
         part = {"type": "summary_text", "text": text}
-        if text:
+        if text and self.body.get("reasoning", {}).get("summary"):
             summary("part.added", part=part | {"text": ""})
             summary("text.delta", delta=text)
             summary("text.done", text=text)

@@ -21,9 +21,9 @@ IDENTIFIER = re.compile(r"[A-Za-z0-9_-]+")
 class Fault(Exception):
     """Why a provider would refuse a request. `error` adds to the error that it sends."""
 
-    def __init__(self, message, **error):
+    def __init__(self, message, status=400, **error):
         super().__init__(message)
-        self.message, self.error = message, error
+        self.message, self.status, self.error = message, status, error
 
 
 def require(condition, message, **error):

@@ -11,7 +11,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from owners.runtime.providers import features, limits
 from owners.runtime.providers.events import Failure
@@ -55,11 +55,11 @@ _SPENT_CODES = {
     "exceeded_current_quota_error",
     "credit_balance_exhausted",
     "organization_usage_limit_exceeded",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "api_key_spend_limit_exceeded",
-    "enforced_spend_limit_reached",
+    "linked_organization_billing_unavailable",
 }
+_SPENT_CODE_ENDINGS = ("spend_limit_exceeded", "spend_limit_reached")
+# Groq reads the model's reply itself, and answers 400 if it cannot. The request was sound.
+_BAD_REPLY_CODES = {"tool_use_failed", "output_parse_failed"}
 # These patterns are compiled when first used, since that is slow and most daemons never need to.
 _SPENT_WORDS = (
     r"credit balance is too low|reached your.{0,40}usage limit|insufficient (balance|credits)"
@@ -88,6 +88,33 @@ _WINDOW_WORDS = [
         r"(?:tokens allowed \(|token limit: |limit of |must be <= |length should be \[1, )N",
     )
 ]
+_CAP_WORDS = [
+    pattern.replace("N", r"(?P<most>\d{1,9})")
+    for pattern in (
+        r"can only afford N",
+        r"output tokens per min.{0,20}limit N",
+        r"tokens per min.{0,20}limit N, requested ~?(?P<requested>\d{1,9})",
+    )
+]
+_MODELS_CAP_WORDS = [
+    pattern.replace("N", r"(?P<most>[1-9]\d{0,8})")
+    for pattern in (
+        r"max_tokens: \d+ > N",
+        r"at most N completion tokens",
+        r"max_\w*tokens\W* (must be less than or equal to \W?|is \[1, )N",
+    )
+]
+
+
+@frozen(kw_only=True)
+class CapRefused(Failure):
+    """A failure that a lower cap on the reply may mend. If none does, it stands as it is."""
+
+    tokens_max: int
+    requested_with_prompt: int | None
+    """Set if the prompt counts against `tokens_max` too."""
+    is_models_own: bool
+    """Or else it is the account's, and changes from one request to the next."""
 
 
 @frozen
@@ -98,7 +125,7 @@ class _Error:
 
     @property
     def words(self) -> str:
-        return f"{self.message} '{self.fields.get('param')}' {' '.join(sorted(self.codes))}"
+        return f"{self.message} '{self.fields.get('param') or ''}' {' '.join(sorted(self.codes))}"
 
     def says(self, pattern: str) -> re.Match[str] | None:
         return re.search(pattern, self.message, re.IGNORECASE)
@@ -124,6 +151,7 @@ def _read(document: object) -> _Error:
     ]
     message = " ".join(str(words) for words in said if words)
     codes = [fields.get(key) for key in ("code", "type", "status")]
+    codes += [metadata.get("reason")] if isinstance(metadata, dict) else []
     for place in limits.details(fields):
         codes += [place.get("error_code"), place.get("reason")]  # Anthropic's, and Google's
     return _Error(
@@ -151,10 +179,30 @@ def _window_tokens(error: _Error) -> int | None:
     return next((int(match[1].replace(",", "")) or None for match in matches if match), None)
 
 
+def _with_named_cap(failure: Failure, error: _Error) -> Failure:
+    if failure.reason.code == "provider_rate_limited":  # the request will fit after a wait
+        return failure
+    is_models_own = failure.reason.code == "provider_error"
+    for match in filter(None, map(error.says, _MODELS_CAP_WORDS if is_models_own else _CAP_WORDS)):
+        requested = match.groupdict().get("requested")
+        return CapRefused(
+            **asdict(failure, recurse=False),
+            tokens_max=int(match["most"]),
+            requested_with_prompt=int(requested) if requested else None,
+            is_models_own=is_models_own,
+        )
+    return failure
+
+
 def _cause(status: int, error: _Error) -> str:
+    if error.codes & _BAD_REPLY_CODES:  # whose words may quote the model's
+        return "provider_error"
+    if "in_flight_budget_exhausted" in error.codes:  # OpenRouter's 402, until other requests end
+        return "provider_rate_limited"
     if error.codes & _OVERFLOW_CODES or error.says(_NEVER_FITS_WORDS):
         return "provider_overflow"
-    if status == 402 or error.codes & _SPENT_CODES or error.says(_SPENT_WORDS):
+    is_spent = any(c in _SPENT_CODES or c.endswith(_SPENT_CODE_ENDINGS) for c in error.codes)
+    if status == 402 or is_spent or error.says(_SPENT_WORDS):
         return "provider_usage_limit"
     if status == 429:
         return "provider_rate_limited"
@@ -187,6 +235,8 @@ def _judge(
             return Failure(reason, wait is not None, wait)
         case "provider_rate_limited":
             return Failure(reason, True, wait)
+        case "provider_error" if error.codes & _BAD_REPLY_CODES:
+            return Failure(reason, True)
         case "provider_error":
             transient = status in (408, 409, 425) or (status >= 500 and status not in (501, 505))
             refused = status in (400, 404, 413, 415, 422, 500)
@@ -208,8 +258,9 @@ def from_response(
     # Too many bytes, and no image to drop: only a shorter conversation will do.
     code = "provider_overflow" if status == 413 and not sent_images else None
     failure = _judge(f"The provider answered {status}.", status, error, wait, code)
-    failure = _as_advised(failure, headers.get("x-should-retry"), wait)
-    return evolve(failure, http_status=status, limits=rate_limits)
+    if not error.codes & _BAD_REPLY_CODES:
+        failure = _as_advised(failure, headers.get("x-should-retry"), wait)
+    return _with_named_cap(evolve(failure, http_status=status, limits=rate_limits), error)
 
 
 def _as_advised(failure: Failure, should_retry: str | None, wait: float | None) -> Failure:
@@ -225,7 +276,8 @@ def from_stream(document: object) -> Failure:
     """An error that came after the 200."""
     error = _read(document)
     wait = limits.named_wait({}, error.fields, error.message, time.time())
-    return _judge("The provider failed in mid-answer.", _implied_status(error), error, wait)
+    failure = _judge("The provider failed in mid-answer.", _implied_status(error), error, wait)
+    return _with_named_cap(failure, error)
 
 
 def retry_delay(failure: Failure, attempts_made: int) -> float | None:

@@ -18,6 +18,8 @@ class Prompt:
     """The bytes of each image in the conversation, by its ID."""
     tools: Sequence[Tool] = ()
     output_tokens_max: int | None = None
+    cache_key: str | None = None
+    """The same for all the prompts that begin alike."""
 
     def base64(self, image: Image) -> str:
         return b64encode(self.pictures[image.id]).decode()

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from attrs import evolve, frozen
 
+from owners.runtime.providers import caching
 from owners.runtime.providers.anthropic import decoder as anthropic_decoder
 from owners.runtime.providers.anthropic import encoder as anthropic_encoder
 from owners.runtime.providers.chat import decoder as chat_decoder
@@ -36,11 +37,13 @@ def _answerable(prompt: Prompt) -> Prompt:
 
 
 def encode(target: Target, prompt: Prompt, avoid: frozenset[str] = frozenset()) -> Json:
-    return CODECS[target.protocol].encode(target, _answerable(prompt), avoid)
+    request = CODECS[target.protocol].encode(target, _answerable(prompt), avoid)
+    return caching.fields(target, prompt, avoid) | request  # what grows stays last
 
 
 def cache_marks(target: Target, prompt: Prompt, avoid: frozenset[str] = frozenset()) -> list[Json]:
-    """Where the request asks for its prefix to be cached. OpenAI's protocols need no asking."""
-    if target.protocol != "anthropic":
-        return []
-    return anthropic_encoder.cache_marks(_answerable(prompt), avoid)
+    """Where the request asks for its prefix to be cached. Most models need no asking."""
+    if target.protocol == "anthropic":
+        return anthropic_encoder.cache_marks(_answerable(prompt), avoid)
+    at_the_end = {"through": "input", "index": None, "ttl_seconds": caching.SECONDS}
+    return [at_the_end] if caching.is_automatic(target, avoid) else []

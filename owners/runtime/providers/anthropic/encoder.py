@@ -1,11 +1,13 @@
 """A prompt as an Anthropic Messages request."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import orjson
 
-from owners.runtime.providers.features import Feature
+from owners.runtime.providers import caching, efforts
+from owners.runtime.providers.features import Feature, may_hint
 from owners.runtime.providers.projection import (
     AssistantMessage,
     Conversation,
@@ -24,8 +26,9 @@ from store.images import Image
 SAFE_OUTPUT_TOKENS = 4096
 """A cap that every model allows. The protocol has no way to leave it out."""
 THINKING_TOKENS_MIN = 1024
-CACHE_SECONDS = 300
 
+# Later models think by default, but show none of it unless asked. To ask these would start them.
+_THINKS_ONLY_IF_ASKED = r"claude-([a-z]+-)?[2-4](?!\d)"
 _THINKING_TOKENS = {
     "minimal": THINKING_TOKENS_MIN,
     "low": 2048,
@@ -41,9 +44,9 @@ def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
     if Feature.OUTPUT_CAP in avoid:
         cap = min(cap, SAFE_OUTPUT_TOKENS)
     request: Json = {"model": target.model, "stream": True, "max_tokens": cap}
-    request |= _thinking(target.effort, cap, prompt.conversation, avoid)
+    request |= _thinking(target, cap, prompt.conversation, avoid)
     if prompt.tools:
-        request["tools"] = [_tool(tool) for tool in prompt.tools]
+        request["tools"] = [_tool(tool, avoid) for tool in prompt.tools]
     if prompt.system.strip():
         request["system"] = [{"type": "text", "text": prompt.system}]
     request["messages"] = messages = [
@@ -74,23 +77,30 @@ def cache_marks(prompt: Prompt, avoid: frozenset[str]) -> list[Json]:
         ("input", last, True),
     ]
     return [
-        {"through": through, "index": index, "ttl_seconds": CACHE_SECONDS}
+        {"through": through, "index": index, "ttl_seconds": caching.SECONDS}
         for through, index, exists in places
         if exists
     ]
 
 
-def _thinking(
-    effort: str | None, cap: int, conversation: Conversation, avoid: frozenset[str]
-) -> Json:
+def _thinking(target: Target, cap: int, conversation: Conversation, avoid: frozenset[str]) -> Json:
     fields: Json = {}
+    is_adaptive = Feature.ADAPTIVE_THINKING not in avoid
+    # Only a budget can be minimal.
+    lacking = {efforts.feature("minimal")} if is_adaptive else set()
+    effort = efforts.nearest(target.effort, avoid | lacking)
     if effort == "none":
-        fields["thinking"] = {"type": "disabled"}
-    elif effort and Feature.ADAPTIVE_THINKING not in avoid:
+        off = "between_tools" if Feature.DISABLED_THINKING in avoid else "disabled"
+        fields["thinking"] = {"type": off}
+    elif effort is None:
+        thinks_anyway = not re.search(_THINKS_ONLY_IF_ASKED, target.model)
+        if thinks_anyway and may_hint(Feature.ADAPTIVE_THINKING, avoid):
+            fields["thinking"] = {"type": "adaptive", "display": "summarized"}
+    elif is_adaptive:
         fields["thinking"] = {"type": "adaptive", "display": "summarized"}
         if Feature.EFFORT not in avoid:
-            fields["output_config"] = {"effort": "low" if effort == "minimal" else effort}
-    elif effort:  # an older model, which takes a budget out of the cap
+            fields["output_config"] = {"effort": effort}
+    else:  # an older model, which takes a budget out of the cap
         budget = min(_THINKING_TOKENS.get(effort, _THINKING_TOKENS["medium"]), cap // 2)
         if budget >= THINKING_TOKENS_MIN and _may_think(conversation):
             fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
@@ -112,8 +122,13 @@ def _may_think(conversation: Conversation) -> bool:
     return opening is None or isinstance(opening.parts[0], Thought)
 
 
-def _tool(tool: Tool) -> Json:
-    return {"name": tool.name, "description": tool.description, "input_schema": tool.parameters}
+def _tool(tool: Tool, avoid: frozenset[str]) -> Json:
+    told: Json = {"name": tool.name, "description": tool.description}
+    # Or the server holds each argument back until it is whole, and a long one is a long silence.
+    # The price is that it no longer checks them, so they may not be JSON.
+    if may_hint(Feature.EAGER_INPUT, avoid):
+        told["eager_input_streaming"] = True
+    return told | {"input_schema": tool.parameters}
 
 
 def _blocks(prompt: Prompt) -> Iterator[tuple[str, Json]]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 
+from owners.runtime.providers import efforts
 from owners.runtime.providers.features import Feature
 from owners.runtime.providers.projection import AssistantMessage, Exchange, UserMessage
 from owners.runtime.providers.prompt import Prompt
@@ -20,8 +21,9 @@ def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
     request: Json = {"model": target.model, "stream": True}
     if Feature.STREAM_OPTIONS not in avoid:
         request["stream_options"] = {"include_usage": True}
-    # To leave the effort out is not enough for a model that reasons by default.
-    effort = "none" if prompt.tools and Feature.REASONING_WITH_TOOLS in avoid else target.effort
+    effort = efforts.nearest(target.effort, avoid)
+    if prompt.tools and Feature.REASONING_WITH_TOOLS in avoid:
+        effort = "none"  # to leave it out is not enough for a model that reasons by default
     if effort and Feature.EFFORT not in avoid:
         request["reasoning_effort"] = effort
     if prompt.output_tokens_max and Feature.OUTPUT_CAP not in avoid:

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from owners.runtime.providers.features import Feature
+from owners.runtime.providers import efforts
+from owners.runtime.providers.features import Feature, may_hint
 from owners.runtime.providers.projection import AssistantMessage, Speech, Thought, UserMessage
 from owners.runtime.providers.prompt import Prompt
 from owners.runtime.providers.target import Target
@@ -17,10 +18,8 @@ def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
     request: Json = {"model": target.model, "stream": True, "store": False}
     if Feature.ENCRYPTED_CONTENT not in avoid:
         request["include"] = ["reasoning.encrypted_content"]
-    if target.effort and Feature.EFFORT not in avoid:
-        request["reasoning"] = {"effort": target.effort}
-        if target.effort != "none" and Feature.REASONING_SUMMARY not in avoid:
-            request["reasoning"]["summary"] = "auto"
+    if Feature.EFFORT not in avoid and (reasoning := _reasoning(target.effort, avoid)):
+        request["reasoning"] = reasoning
     if prompt.output_tokens_max and Feature.OUTPUT_CAP not in avoid:
         request["max_output_tokens"] = max(prompt.output_tokens_max, OUTPUT_TOKENS_MIN)
     if prompt.tools:
@@ -28,6 +27,14 @@ def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
     if prompt.system.strip():
         request["instructions"] = prompt.system
     return request | {"input": list(_items(prompt))}
+
+
+def _reasoning(wanted: str | None, avoid: frozenset[str]) -> Json:
+    effort = efforts.nearest(wanted, avoid)
+    fields: Json = {"effort": effort} if effort else {}
+    if effort != "none" and may_hint(Feature.REASONING_SUMMARY, avoid):
+        fields["summary"] = "auto"
+    return fields
 
 
 def _tool(tool: Tool) -> Json:
