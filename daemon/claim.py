@@ -17,6 +17,7 @@ from attrs import define, field
 from daemon.home import PROTOCOL, Home, Record
 from owners.identity import new_id
 from store.files import sync_directory, write_private
+from store.held import Held
 
 KEY_BYTES = 32
 TOKENS_KEPT_MAX = 8
@@ -39,6 +40,8 @@ class Claim:
     """The last is in force. Those that it replaced are still kept out of transcripts."""
     key: bytes = field(repr=False)
     last_port: int
+    held: Held
+    """The lock, the key and the record. Without any one of them, the home is no longer ours."""
     url: str = ""
 
     @property
@@ -58,7 +61,8 @@ class Claim:
 
     def _record(self, token: str) -> None:
         record = Record(self.url, token, os.getpid(), self.instance_id, PROTOCOL)
-        _replace(self.home.record, json.dumps(record._asdict(), indent=2).encode() + b"\n")
+        with self.held.replacing(self.home.record):
+            _replace(self.home.record, json.dumps(record._asdict(), indent=2).encode() + b"\n")
 
 
 def _new_token() -> str:
@@ -91,7 +95,9 @@ def _inherit(home: Home, instance_id: str) -> Claim:
             port = urlsplit(str(last.url)).port or 0
         if isinstance(last.token, str) and re.fullmatch(r"[\w-]{32,}", last.token, re.ASCII):
             token = last.token
-    return Claim(home, instance_id, deque([token], TOKENS_KEPT_MAX), key, port)
+    (held := Held()).add(home.lock)
+    held.add(home.key, is_constant=True)
+    return Claim(home, instance_id, deque([token], TOKENS_KEPT_MAX), key, port, held)
 
 
 async def _lock(descriptor: int, home: Home) -> None:

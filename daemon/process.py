@@ -31,6 +31,13 @@ class _PrivateLog(RotatingFileHandler):
         os.close(os.open(self.baseFilename, os.O_CREAT, 0o600))
         return super()._open()
 
+    def emit(self, record: logging.LogRecord) -> None:
+        if self.stream and os.fstat(self.stream.fileno()).st_nlink == 0:  # someone has deleted it
+            self.stream.close()
+            self.stream = None
+        if self.stream or os.path.isdir(os.path.dirname(self.baseFilename)):
+            super().emit(record)
+
 
 def _start_log(home: Home) -> None:
     file = _PrivateLog(

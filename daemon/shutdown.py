@@ -3,6 +3,7 @@
 import trio
 
 DRAIN_SECONDS = 5.0
+DISPLACED_DRAIN_SECONDS = 0.5  # no turn can be stored, so this is only for refusals to go out
 
 
 class Shutdown:

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
+from functools import partial
 from typing import Any
 
 import trio
@@ -14,7 +15,7 @@ from daemon.http.call import Daemon
 from daemon.http.guards import Access
 from daemon.keyring import Keyring
 from daemon.listening import LOOPBACK
-from daemon.shutdown import Shutdown
+from daemon.shutdown import DISPLACED_DRAIN_SECONDS, Shutdown
 from owners.browsing import Browser
 from owners.bus import Bus
 from owners.extensions import Extension
@@ -85,10 +86,11 @@ async def supervise(
     """Serve until `shutdown` is requested. Reports the URL once everything is recovered."""
     home, clock = options.home, options.clock
     bus, spool = Bus(), Spool(home.spool, clock)
+    stop_at_once = partial(shutdown.request, DISPLACED_DRAIN_SECONDS)
     async with (
         claim(home) as own,
-        _running(run_store, home.database, SCHEMAS) as store,
-        _running(run_settings, home.root, own.key) as settings,
+        _running(run_store, home.database, SCHEMAS, own.held, stop_at_once) as store,
+        _running(run_settings, home.root, own.held, own.key) as settings,
         _running(run_oauth, store, settings, clock, own.key, shutdown.requested) as oauth,
         _running(
             run_runtime, store, settings, clock, home.root, own.tokens, oauth.tokens.bearer
@@ -120,3 +122,5 @@ async def supervise(
                 bus.close()
                 await http.drain()
                 await oauth.tokens.wait_idle()
+        if store.displaced:
+            raise store.displaced

@@ -1,23 +1,19 @@
-"""Blocking SQLite work: opening connections, and committing a batch of jobs."""
+"""Blocking SQLite work: opening connections, and explaining their faults."""
 
 import sqlite3
-from collections.abc import Callable, Sequence
-from contextlib import closing
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
-
-import outcome
-
-from store.crash import Boundary
+from typing import TypeVar
 
 T = TypeVar("T")
 Db = sqlite3.Connection
 
 LOCK_WAIT_SECONDS = 10
 WAL_KEPT_BYTES_MAX = 8 * 2**20
+STAMPS = 2**31
 
+REPAIR = "Run `creche stop`, and then `creche repair`."
 _CHECK_THE_DISK = "Check the disk and the home folder's permissions, then retry."
-_RESTORE = "Move it aside, or restore it from a backup."
 # The result codes that blame the machine. Any other error is a bug in a job.
 _REMEDIES = {
     sqlite3.SQLITE_BUSY: "Another program holds it locked; close that program, then retry.",
@@ -25,8 +21,8 @@ _REMEDIES = {
     sqlite3.SQLITE_IOERR: _CHECK_THE_DISK,
     sqlite3.SQLITE_CANTOPEN: _CHECK_THE_DISK,
     sqlite3.SQLITE_READONLY: _CHECK_THE_DISK,
-    sqlite3.SQLITE_CORRUPT: _RESTORE,
-    sqlite3.SQLITE_NOTADB: _RESTORE,
+    sqlite3.SQLITE_CORRUPT: REPAIR,
+    sqlite3.SQLITE_NOTADB: "Move it aside, or restore it from a backup.",
 }
 
 
@@ -40,10 +36,17 @@ class StorageError(Exception):
         self.maybe_committed = maybe_committed
 
 
+def _primary_code(error: BaseException | None) -> int:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF
+
+
+def is_damage(error: BaseException | None) -> bool:
+    return _primary_code(error) == sqlite3.SQLITE_CORRUPT
+
+
 def explain(error: BaseException, path: Path, *, committing: bool = False) -> StorageError | None:
     """The StorageError for a fault of the machine; None for any other error."""
-    primary_code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if remedy := _REMEDIES.get(primary_code):
+    if remedy := _REMEDIES.get(primary_code := _primary_code(error)):
         # Only a failed sync leaves a whole commit in the log; a full disk cuts it short.
         in_doubt = committing and primary_code != sqlite3.SQLITE_FULL
         return StorageError(f"Cannot use {path}: {error}. {remedy}", maybe_committed=in_doubt)
@@ -85,6 +88,10 @@ def open_writer(path: Path) -> Db:
     return db
 
 
+def stamp_of(db: Db) -> int:
+    return int(db.execute("PRAGMA user_version").fetchone()[0])
+
+
 def read_snapshot(db: Db, query: Callable[[Db], T]) -> T:
     db.execute("BEGIN")
     try:
@@ -99,58 +106,3 @@ def release_free_pages(db: Db, limit: int) -> bool:
     for _ in range(min(free, limit)):  # sqlite3 would run only one step of a longer vacuum
         db.execute("PRAGMA incremental_vacuum(1)").fetchall()
     return bool(0 < db.execute("PRAGMA freelist_count").fetchone()[0] < free)
-
-
-def checkpoint(path: Path) -> None:
-    try:
-        with closing(open_writer(path)) as db:
-            db.execute("PRAGMA wal_checkpoint(PASSIVE)")
-    except sqlite3.Error as error:
-        raise explain(error, path) or error from None
-
-
-class Writer:
-    """The one write connection."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path
-        self._db: Db | None = None
-
-    def commit(
-        self, jobs: Sequence[tuple[Boundary, Callable[[Db], Any]]]
-    ) -> list[outcome.Outcome[Any]]:
-        """Run the jobs under one sync. A job that raises is undone alone."""
-        committing = False
-        try:
-            db = self._db = self._db or open_writer(self._path)
-            db.execute("BEGIN IMMEDIATE")
-            results = [self._run_job(db, job) for _, job in jobs]
-            for boundary, _ in jobs:
-                boundary.before()
-            committing = True
-            db.execute("COMMIT")
-        except sqlite3.Error as error:
-            self.close()  # after a fault, trust only what a new connection reads from disk
-            if explain(error, self._path) is None:
-                raise
-            failures = (explain(error, self._path, committing=committing) for _ in jobs)
-            return [outcome.Error(failure) for failure in failures if failure]
-        for boundary, _ in jobs:
-            boundary.after()
-        return results
-
-    def _run_job(self, db: Db, job: Callable[[Db], Any]) -> outcome.Outcome[Any]:
-        db.execute("SAVEPOINT job")
-        result: outcome.Outcome[Any] = outcome.capture(job, db)
-        if isinstance(result, outcome.Error):
-            # A full or failing disk rolls back the whole transaction, earlier jobs included.
-            if not db.in_transaction or explain(result.error, self._path):
-                raise result.error
-            db.execute("ROLLBACK TO job")
-        db.execute("RELEASE job")
-        return result
-
-    def close(self) -> None:
-        if self._db is not None:
-            self._db.close()
-            self._db = None

@@ -1,5 +1,6 @@
 """Bringing every owner's tables up to date, all or nothing."""
 
+import secrets
 import sqlite3
 from collections.abc import Sequence
 from contextlib import closing
@@ -9,7 +10,7 @@ from attrs import frozen
 
 from store import features
 from store.crash import Boundary
-from store.database import Db, StorageError, explain, open_writer
+from store.database import STAMPS, Db, StorageError, explain, open_writer, stamp_of
 
 MIGRATE = Boundary("store.migrate")
 
@@ -21,6 +22,8 @@ class Schema:
     owner: str
     steps: Sequence[Sequence[str]]
     """Each step is a list of single statements, since `executescript` would commit."""
+    when_damaged: Sequence[str] = ()
+    """For tables that are derived from others: statements after which no write touches them."""
 
 
 def migrate(path: Path, schemas: Sequence[Schema]) -> None:
@@ -32,6 +35,8 @@ def migrate(path: Path, schemas: Sequence[Schema]) -> None:
         with closing(open_writer(path)) as db:  # closing rolls back what was not committed
             db.execute("BEGIN IMMEDIATE")
             _apply(db, path, schemas)
+            if not stamp_of(db):  # so that the writer can tell this database from another
+                db.execute(f"PRAGMA user_version = {secrets.randbelow(STAMPS)}")
             with MIGRATE:
                 db.execute("COMMIT")
     except (sqlite3.Error, OSError) as error:

@@ -264,3 +264,8 @@ def forget_expired(db: Db, now: int, limit: int) -> bool:
 def was_forgotten(db: Db, id: str) -> bool:
     """Of the latest decisions to be swept away, the bare IDs are kept."""
     return db.execute("SELECT 1 FROM forgotten WHERE id = ?", [id]).fetchone() is not None
+
+
+def was_deleted(db: Db, session_id: str) -> bool:
+    creation = find_creation(db, session_id)
+    return creation.deleted_at is not None if creation else was_forgotten(db, session_id)

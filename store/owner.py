@@ -3,6 +3,7 @@
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -12,14 +13,17 @@ import trio
 from attrs import Factory, define
 
 from store.crash import Boundary
-from store.database import Db, StorageError, Writer, checkpoint, explain, open_reader, read_snapshot
+from store.database import Db, StorageError, explain, open_reader, read_snapshot
+from store.held import Displaced, Held
 from store.migrations import Schema, migrate
+from store.writer import Writer
 
 T = TypeVar("T")
 
 QUEUED_JOBS_MAX = 256
 BATCH_JOBS_MAX = 64
 READERS_MAX = 4
+UNCHECKED_SECONDS_MAX = 1.0
 
 _CLOSED = "The store has closed. Retry when the daemon is back."
 
@@ -40,6 +44,9 @@ class Store:
         self._submit, self._jobs = trio.open_memory_channel[_Job](QUEUED_JOBS_MAX)
         self._reader_threads = trio.CapacityLimiter(READERS_MAX)
         self._idle_readers: list[Db] = []
+        self._wants_checkpoint = False
+        self.displaced: Displaced | None = None
+        """Set once a file of the home has been taken away. Every write fails from then on."""
 
     async def write(self, boundary: Boundary, job: Callable[[Db], T]) -> T:
         """Run `job` in a transaction, and return once that is on disk.
@@ -63,9 +70,9 @@ class Store:
         """Run `query` against one consistent snapshot, which no writer waits for."""
         return await trio.to_thread.run_sync(self._read, query, limiter=self._reader_threads)
 
-    async def checkpoint(self) -> None:
-        """Fold the log into the database file, which is when that can shrink. Nobody waits."""
-        await trio.to_thread.run_sync(checkpoint, self.path, limiter=self._reader_threads)
+    def checkpoint_soon(self) -> None:
+        """Have the writer fold the log into the database file, which is when that can shrink."""
+        self._wants_checkpoint = True
 
     def _read(self, query: Callable[[Db], T]) -> T:
         db = None
@@ -85,14 +92,25 @@ class Store:
             while True:
                 yield self._jobs.receive_nowait()
 
-    async def _commit_forever(self) -> None:
-        writer, thread = Writer(self.path), trio.CapacityLimiter(1)
+    async def _next_batch(self) -> list[_Job]:
+        """Empty after a quiet while, so that an idle daemon too notices that its home has gone."""
+        with trio.move_on_after(UNCHECKED_SECONDS_MAX):
+            return [await self._jobs.receive(), *islice(self._queued(), BATCH_JOBS_MAX - 1)]
+        return []
+
+    async def _commit_forever(self, writer: Writer, when_displaced: Callable[[], None]) -> None:
+        thread = trio.CapacityLimiter(1)
         batch: list[_Job] = []
         try:
             while True:
-                batch = [await self._jobs.receive(), *islice(self._queued(), BATCH_JOBS_MAX - 1)]
+                batch = await self._next_batch()
                 work = [(job.boundary, job.run) for job in batch]
-                results = await trio.to_thread.run_sync(writer.commit, work, limiter=thread)
+                commit = partial(writer.commit, work, checkpoint=self._wants_checkpoint)
+                self._wants_checkpoint = False
+                results = await trio.to_thread.run_sync(commit, limiter=thread)
+                if writer.displaced and not self.displaced:
+                    self.displaced = writer.displaced
+                    when_displaced()
                 for job, result in zip(batch, results, strict=True):
                     job.result = result
                     job.done.set()
@@ -108,10 +126,13 @@ class Store:
 async def run_store(
     path: Path,
     schemas: Sequence[Schema],
+    home: Held,
+    when_displaced: Callable[[], None],
     *,
     task_status: trio.TaskStatus[Store] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     await trio.to_thread.run_sync(migrate, path, schemas)
-    store = Store(path)
-    task_status.started(store)
-    await store._commit_forever()
+    when_damaged = [statement for schema in schemas for statement in schema.when_damaged]
+    writer = await trio.to_thread.run_sync(Writer, path, home, when_damaged)
+    task_status.started(store := Store(path))
+    await store._commit_forever(writer, when_displaced)

@@ -1,13 +1,14 @@
 """Full-text search of transcripts. Triggers keep the index in step, inside the same commit."""
 
 import re
+import sqlite3
 import sys
 from contextlib import closing
 
 from attrs import frozen
 
 from store import rows
-from store.database import Db
+from store.database import REPAIR, Db, StorageError, is_damage
 from store.migrations import Schema
 
 WORDS_MAX = 16
@@ -35,7 +36,11 @@ SCHEMA = Schema(
             END""",
         ]
     ],
+    when_damaged=["DROP TRIGGER IF EXISTS index_entry", "DROP TRIGGER IF EXISTS unindex_entry"],
 )
+
+
+OUT_OF_USE = f"The search index is damaged, and out of use. Nothing is lost. {REPAIR}"
 
 
 @frozen
@@ -57,6 +62,10 @@ class Sighting:
     kind: str
     created_at: int
     excerpt: str
+
+
+def is_in_use(db: Db) -> bool:
+    return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'index_entry'").fetchone())
 
 
 def _phrase(text: str) -> str:
@@ -92,7 +101,13 @@ def find(db: Db, session_id: str, query: str, except_tool: str, limit: int) -> l
         FROM entries WHERE {in_scope} AND instr(casefold(text), :query)
         ORDER BY position DESC LIMIT :limit
     """
-    return rows.select(db, Hit, by_words, given) or rows.select(db, Hit, by_string, given)
+    try:
+        hits = rows.select(db, Hit, by_words, given) if is_in_use(db) else []
+    except sqlite3.Error as error:
+        if not is_damage(error):
+            raise
+        hits = []
+    return hits or rows.select(db, Hit, by_string, given)
 
 
 def terms(query: str) -> list[str]:
@@ -129,6 +144,8 @@ def find_everywhere(
     """
     if not wanted:
         return [], None
+    if not is_in_use(db):
+        raise StorageError(OUT_OF_USE)
     sql = """
         SELECT number, entries.session_id, coalesce(name, automatic_name) AS session_name,
             workspace, position, kind, entries.created_at
@@ -152,6 +169,8 @@ def find_everywhere(
 
 def tidy(db: Db, pages: int) -> bool:
     """Merge some of the index, which is when deleted entries leave it. True if there is more."""
+    if not is_in_use(db):
+        return False
     before = db.total_changes
     db.execute("INSERT INTO search (search, rank) VALUES ('merge', ?)", [-pages])
     return db.total_changes - before > 1

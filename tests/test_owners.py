@@ -15,7 +15,7 @@ from owners.mailbox import Mailbox, Message, NotDelivered
 from owners.refusal import Refusal
 from owners.session import actor, draft
 from owners.session.messages import Admit
-from store import database
+from store import writer
 from tests.support.api import new_id
 from tests.support.daemons import Embedded
 from tests.support.hooks import create_hook, payloads_in
@@ -179,7 +179,7 @@ async def test_a_failure_of_the_store_ends_the_daemon(home, workspace, monkeypat
         async with trio.open_nursery() as own:
             api = await Embedded(own, home).start()
             await api.create(workspace)
-            monkeypatch.setattr(database.Writer, "commit", lambda *_: 1 / 0)
+            monkeypatch.setattr(writer.Writer, "_commit", lambda *_: 1 / 0)
             with suppress(*LOST):
                 await api.put_session(new_id(), workspace)
 

@@ -10,6 +10,7 @@ import trio.testing
 
 from daemon import supervisor
 from store import Boundary, Schema, StorageError, crash, database, run_store
+from store.held import Held
 from tests.support.api import new_id
 from tests.support.model import obliging
 
@@ -25,7 +26,7 @@ def write(store, monkeypatch):
 
 @pytest.fixture
 async def store(nursery, tmp_path):
-    return await nursery.start(run_store, tmp_path / "test.db", [NOTES])
+    return await nursery.start(run_store, tmp_path / "test.db", [NOTES], Held(), lambda: None)
 
 
 def add(text):

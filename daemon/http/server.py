@@ -1,5 +1,6 @@
 """/server"""
 
+from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
 import trio
@@ -12,7 +13,7 @@ from owners import pages
 from owners.identity import timestamp
 from owners.refusal import Refusal
 from owners.shapes import Json
-from store import StorageError, requests
+from store import StorageError, requests, search
 from store.requests import Quota
 
 QUOTAS_MAX = 200
@@ -73,11 +74,16 @@ async def _notices(daemon: Daemon) -> list[Json]:
     with trio.move_on_after(PROBE_WAIT_SECONDS_MAX):
         await sandbox.check()
     # Apart, so that having dismissed the one does not hide the other.
-    notice_id = "sandbox-required" if sandbox.refusal else "sandbox-unavailable"
+    warnings = {"sandbox-required" if sandbox.refusal else "sandbox-unavailable": sandbox.warning}
+    with suppress(StorageError):
+        if not await daemon.store.read(search.is_in_use):
+            warnings["search-damaged"] = search.OUT_OF_USE
     dismissed = daemon.runtime.settings.latest.groups.ui.dismissed_notices
-    if sandbox.warning is None or notice_id in dismissed:
-        return []
-    return [{"id": notice_id, "kind": "warning", "message": sandbox.warning}]
+    return [
+        {"id": notice_id, "kind": "warning", "message": message}
+        for notice_id, message in warnings.items()
+        if message and notice_id not in dismissed
+    ]
 
 
 async def get_server(daemon: Daemon, call: Call) -> Reply:

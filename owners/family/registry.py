@@ -111,8 +111,15 @@ class Registry:
         started_at, backoff = trio.current_time(), self._backoffs.pop(actor.id, 0.0)
         try:
             await actor.run()
-        except Exception:
-            log.exception("Session %s failed, and restarts from what is stored", actor.id)
+        except* Exception as failure:
+            faults, bugs = failure.split(StorageError)
+            why = f": {faults.exceptions[0]}" if faults else ""
+            log.error(
+                "Session %s failed, and restarts from what is stored%s",
+                actor.id,
+                why,
+                exc_info=bugs,
+            )
             if parent_id := actor.session.parent_id:  # a commit in doubt may hold its result
                 self.wake(parent_id)
         else:

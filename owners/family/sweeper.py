@@ -78,7 +78,7 @@ class Sweeper:
         for chore in chores:
             while await ledger.write(SWEEP, chore):  # a little at a time, between others' commits
                 pass
-        await ledger.checkpoint()
+        ledger.checkpoint_soon()
         await self._spool.sweep()
         await self._remove_orphaned_folders()
         await trio.to_thread.run_sync(self._remove_old_output, limiter=self._thread)
@@ -97,7 +97,14 @@ class Sweeper:
             return [path for path in found if path.name.isascii()]
 
         def orphans(db: Db) -> list[Path]:
-            return [path for path in folders if not conversation.exists(db, path.name)]
+            # The pastes of a session that is simply unknown belong to another database, such as
+            # one that was moved aside and may come back.
+            return [
+                path
+                for path in folders
+                if not conversation.exists(db, path.name)
+                and (path.parent == self._runtime.output or operations.was_deleted(db, path.name))
+            ]
 
         folders = await trio.to_thread.run_sync(list_folders, limiter=self._thread)
         # Asked of the writer, since a fork makes its folder just before it commits.

@@ -24,6 +24,7 @@ from owners.settings.groups import (
 )
 from owners.settings.mcp import Server
 from owners.shapes import Json, merge_patch
+from store.held import Held
 
 RETIRED_SECRETS_MAX = 1000
 
@@ -68,13 +69,13 @@ def _still_resolves(candidate: Snapshot, probed: Server) -> bool:
 
 
 class Settings:
-    def __init__(self, home: Path, signing_key: bytes) -> None:
+    def __init__(self, home: Path, held: Held, signing_key: bytes) -> None:
         self.mailbox = Mailbox("settings owner")
         self.latest = Snapshot(Groups(), Secrets(), signing_key)
         """As last read or saved: whole, but blind to an edit by hand since then."""
         self.known_secrets: dict[str, None] = {}
         """Every secret in use, after those lately retired, for whoever must keep them out."""
-        self._files = SettingsFiles(home)
+        self._files, self._held = SettingsFiles(home), held
         self._thread = trio.CapacityLimiter(1)
         self._documents: Documents | None = None
 
@@ -102,7 +103,11 @@ class Settings:
         return replacements, candidate
 
     async def _save(self, replacements: Documents) -> None:
-        await trio.to_thread.run_sync(self._files.save, replacements, limiter=self._thread)
+        def save() -> None:
+            self._held.check()  # or these could be the files of another daemon's home
+            self._files.save(replacements)
+
+        await trio.to_thread.run_sync(save, limiter=self._thread)
         await self._read()
 
     async def _handle(self, message: Message[Any]) -> object:
@@ -122,11 +127,12 @@ class Settings:
 
 async def run_settings(
     home: Path,
+    held: Held,
     signing_key: bytes,
     *,
     task_status: trio.TaskStatus[Settings] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    settings = Settings(home, signing_key)
+    settings = Settings(home, held, signing_key)
     await settings._read()
     await trio.to_thread.run_sync(settings._files.discard_staged)
     task_status.started(settings)

@@ -123,6 +123,12 @@ class SettingsFiles:
                 data = file.read(FILE_BYTES_MAX + 1)
         except FileNotFoundError:
             data = b"{}"
+            # The defaults restrict nothing, so they must not take a policy's place unasked.
+            if "policy" in self._parsed.get(name, (b"", {}))[1]:
+                raise InvalidSettings(
+                    f"{path} has gone, and your policy with it. Put it back; or to start from the "
+                    "defaults, run `creche stop`."
+                ) from None
         if name in self._parsed and self._parsed[name][0] == data:
             return self._parsed[name][1]
         try:

@@ -15,6 +15,7 @@ from daemon.client.service import Service, installed, native_manager
 from daemon.client.service.manager import Manager, ManagerError
 from daemon.home import Home
 from daemon.listening import Listening, exposure
+from store.files import sync
 
 WITHOUT_IT = "creche works without a service: each command starts the daemon if it needs it."
 
@@ -130,7 +131,7 @@ def _write(files: Files) -> None:
                 os.fchmod(file.fileno(), 0o644)  # launchd refuses one that a group may write
                 file.write(data)
                 file.flush()
-                os.fsync(file.fileno())
+                sync(file.fileno())
             staged.replace(path)
         finally:
             staged.unlink(missing_ok=True)

@@ -12,7 +12,7 @@ from daemon.cli.upkeep import snapshot
 from daemon.cli.wording import counted
 from daemon.client.errors import ClientError
 from daemon.home import Home
-from store.files import sync_directory
+from store.files import sync, sync_directory
 
 SUFFIXES = (".tar.gz", ".tgz")
 COMPRESSION_LEVEL = 3
@@ -46,7 +46,7 @@ def _pack(folder: Path, archive: Path) -> None:
             for path in sorted(folder.iterdir()):
                 tar.add(path, path.name, filter=_private)
         file.flush()
-        os.fsync(file.fileno())
+        sync(file.fileno())
 
 
 def back_up(home: Home, screen: Screen, destination: Path, as_json: bool) -> None:

@@ -8,8 +8,9 @@ from typing import Any
 
 from owners.session import creation, inputs
 from owners.settings import files
-from store import database, migrations, operations
-from store.database import Db, Writer
+from store import database, migrations, operations, writer
+from store.database import Db
+from store.writer import Writer
 
 LATE_COMMIT_SECONDS = 0.3
 
@@ -19,7 +20,7 @@ def _synchronous_normal() -> None:
         (db := real(path)).execute("PRAGMA synchronous = NORMAL")
         return db
 
-    database.open_writer = migrations.open_writer = open_writer
+    database.open_writer = migrations.open_writer = writer.open_writer = open_writer
 
 
 def _record_not_synced() -> None:
