@@ -28,7 +28,7 @@ async def get_policy(daemon: Daemon, call: Call) -> Reply:
 
 async def patch_policy(daemon: Daemon, call: Call) -> Reply:
     patch = PatchSettings("policy", call.body, revision=call["If-Match"].strip('"'))
-    return _daemons(await daemon.settings.mailbox.ask(patch))
+    return _daemons((await daemon.family.change_settings(patch)).settings)
 
 
 def _sessions(daemon: Daemon, line: policy.Lineage) -> Reply:

@@ -21,13 +21,23 @@ from owners.family.membership import Create, Membership, Move, Relocation
 from owners.family.registry import Activate, Registry
 from owners.family.sweeper import Sweeper
 from owners.mailbox import Message, NotDelivered
-from owners.refusal import Refusal, being_deleted
+from owners.refusal import Refusal, being_deleted, invalid
 from owners.runtime import reconfiguration
 from owners.runtime.composition.loaded import Expansion
 from owners.runtime.kernel.launch import without_secrets
 from owners.runtime.owner import Runtime
 from owners.runtime.tools import Tool
-from owners.session import configuration, consent, creation, inputs, journal, mail, policy, wire
+from owners.session import (
+    configuration,
+    consent,
+    creation,
+    inputs,
+    journal,
+    mail,
+    policy,
+    verdicts,
+    wire,
+)
 from owners.session.actor import Actor
 from owners.session.change import Posted, require_session
 from owners.session.creation import NewSession, Order, Resolved
@@ -123,6 +133,8 @@ class Family:
         )
 
     async def change_settings(self, request: PatchSettings) -> reconfiguration.Saved:
+        if request.group == "policy":
+            self._require_real_tools(request.patch)
         saved = await reconfiguration.change(self._runtime, request)
         if saved.composition_changed:
             for actor in self._registry.actors.values():
@@ -172,10 +184,16 @@ class Family:
 
     async def edit_policy(self, session_id: str, etag: str, patch: Json) -> policy.Lineage:
         """A running turn meets it at its next step or call."""
+        self._require_real_tools(patch)
         job = partial(policy.edit, session_id=session_id, seen_etag=etag, patch=patch)
         line = await self.ledger.write(policy.EDIT, job)
         self._registry.refresh(session_id)
         return line
+
+    def _require_real_tools(self, policy_patch: Json) -> None:
+        denied = (policy_patch.get("approvals") or {}).get("deny") or []
+        if why := verdicts.unknown_tool(denied, self._runtime.composer.tool_names):
+            raise invalid(f"Nothing was saved: {why}.")
 
     async def answer(self, approval_id: str, state: State, note: str | None) -> Approval:
         asked = await self.ledger.read(lambda db: consent.require(db, approval_id))

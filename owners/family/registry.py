@@ -113,13 +113,8 @@ class Registry:
             await actor.run()
         except* Exception as failure:
             faults, bugs = failure.split(StorageError)
-            why = f": {faults.exceptions[0]}" if faults else ""
-            log.error(
-                "Session %s failed, and restarts from what is stored%s",
-                actor.id,
-                why,
-                exc_info=bugs,
-            )
+            why = faults.exceptions[0] if faults else "It is a bug."
+            log.error("Session %s failed, and restarts. %s", actor.id, why, exc_info=bugs)
             if parent_id := actor.session.parent_id:  # a commit in doubt may hold its result
                 self.wake(parent_id)
         else:

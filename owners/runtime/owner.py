@@ -11,6 +11,7 @@ from owners.identity import Clock
 from owners.refusal import Refusal
 from owners.runtime import workspaces
 from owners.runtime.catalog import Catalog, Facts, target_for
+from owners.runtime.composition import features
 from owners.runtime.composition.commands import CORE_FEATURES
 from owners.runtime.composition.composer import Composer
 from owners.runtime.composition.loaded import Composition
@@ -134,6 +135,7 @@ class Runtime:
             await self._observation.look(folder, workspaces.require_folder)
             await self.settings.mailbox.ask(ReadSettings())
         composition, settings = await self.composer.for_turn(session), self.settings.latest
+        features.require_real(settings.groups.extensions.defaults, self.composer.features)
         target = _target(session, settings)
         return Prepared(target, composition, await self.catalog.facts(target, settings))
 

@@ -7,6 +7,7 @@ import trio
 from attrs import evolve
 
 from owners.identity import new_id
+from owners.refusal import invalid
 from owners.runtime.kernel import Kernel
 from owners.runtime.tools import Tool, ToolResult
 from owners.session import consent, policy, verdicts
@@ -59,7 +60,10 @@ class Gatekeeper:
     ) -> tuple[Verdict, int]:
         line = await self._run.read(lambda db: policy.lineage(db, self._caller.session_id))
         rules = policy.approvals(line, self._run.runtime.settings.latest.groups.policy)
-        return verdicts.judge(rules, tool, arguments, call), rules.timeout_seconds
+        if why := verdicts.unknown_tool(rules.deny, self._run.runtime.composer.tool_names):
+            raise invalid(f"Not run, and no tool can be until the user mends the policy: {why}.")
+        offered = [each.name for each in self._kernel.toolbox.tools]
+        return verdicts.judge(rules, tool, arguments, call, offered), rules.timeout_seconds
 
     async def _ask(
         self,

@@ -3,7 +3,7 @@
 import json
 import posixpath
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal
 
@@ -11,12 +11,15 @@ from attrs import frozen
 
 from owners.runtime.tools import Tool
 from owners.settings.policy import PATTERN, Approvals
+from owners.spelling import meant, squashed
 
 Verdict = Literal["run", "ask", "deny"]
 
 _SHELLS = ("shell", "shell_outside")
 _SUBJECT_ARGUMENTS = dict.fromkeys(_SHELLS, "command") | {"python": "code"}
 _FILE_TOOLS = ("read", "write", "edit")
+_WRITING_TOOLS = ("write", "edit")
+_MCP_TOOL = re.compile(r"mcp__(.+?)__(.+?)(_[0-9a-f]{6})?")
 
 # Splitting inside quotes too can only make more parts, each of which must be allowed.
 _BETWEEN_COMMANDS = re.compile(r"[;&|\n]")
@@ -59,26 +62,68 @@ def _fits(text: str, glob: str) -> bool:
     return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", glob))
 
 
-def _globs(patterns: Sequence[str], *tools: str) -> Iterator[str]:
+def _split(patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The tool's name and the text of each."""
     for match in filter(None, map(PATTERN.fullmatch, patterns)):
-        if any(_fits(tool.lower(), match[1].lower()) for tool in tools):
-            yield "*" if match[2] is None else match[2]
+        yield match[1], "*" if match[2] is None else match[2]
+
+
+def unknown_tool(patterns: Sequence[str], built_in: Collection[str]) -> str | None:
+    """Why one of these could never deny anything. An MCP server's tools come and go."""
+    for name, _ in _split(patterns):
+        is_known = any(_fits(squashed(tool), squashed(name)) for tool in built_in)
+        if not (is_known or name.lower().startswith(("mcp", "*"))):
+            hint = meant(name, built_in) or f"one of {', '.join(sorted(built_in))}"
+            return f"the deny pattern for {name!r} names no tool. Use {hint}, or remove it"
+    return None
+
+
+def _stands_for(name: str, tool: str, offered: Collection[str]) -> bool:
+    """In a denial, an MCP tool may go by its server's name for it, or a slip for that."""
+    if _fits(squashed(tool), squashed(name)):
+        return True
+    if not (parts := _MCP_TOOL.fullmatch(tool)):
+        return False
+    server, _, wanted = name.lower().removeprefix("mcp__").partition("__")
+    if not (name.lower().startswith("mcp__") and _fits(squashed(parts[1]), squashed(server))):
+        return False
+    others = (_MCP_TOOL.fullmatch(other) for other in offered)
+    siblings = [parts[2], *(other[2] for other in others if other and other[1] == parts[1])]
+    return not wanted or meant(wanted, siblings) == parts[2]
+
+
+def _widened(glob: str, tool: str) -> list[str]:
+    """All that a denial's text is commonly written to mean. Too much is the safe side."""
+    if tool in _SHELLS:
+        command = glob.removesuffix(":*")
+        return [glob, command, f"{command} *"]
+    if tool in _FILE_TOOLS:
+        path = re.sub("^//", "/", glob.removeprefix("./")).rstrip("/")
+        return [glob, path, path.removeprefix("**/"), f"{path}/*"]
+    return [glob]
 
 
 def _parts(command: str, separator: re.Pattern[str]) -> list[str]:
     return [" ".join(part.split()) for part in separator.split(command) if part.strip()]
 
 
-def _is_denied(call: Subject, patterns: Sequence[str]) -> bool:
+def _is_denied(call: Subject, patterns: Sequence[str], offered: Collection[str]) -> bool:
     texts, tools = list(call.spellings), [call.tool]
     if call.tool in _SHELLS:  # what may not run inside the sandbox may not run outside
         parts, tools = _parts(texts[0], _AROUND_NESTED_COMMANDS), [call.tool, "shell"]
         texts += [*parts, *(_BEFORE_THE_PROGRAM.sub("", part, count=1) for part in parts)]
-    return any(_fits(text, glob) for glob in _globs(patterns, *tools) for text in texts)
+    for name, glob in _split(patterns):
+        # A path that is not to be edited is not to be written either.
+        alike = _WRITING_TOOLS if call.tool in _WRITING_TOOLS and glob != "*" else tools
+        if any(_stands_for(name, tool, offered) for tool in alike) and any(
+            _fits(text, each) for each in _widened(glob, call.tool) for text in texts
+        ):
+            return True
+    return False
 
 
 def _is_allowed(call: Subject, patterns: Sequence[str]) -> bool:
-    globs = list(_globs(patterns, call.tool))
+    globs = [glob for name, glob in _split(patterns) if _fits(call.tool.lower(), name.lower())]
     if call.tool not in _SHELLS or "*" in globs:
         return any(_fits(text, glob) for glob in globs for text in call.spellings)
     if (command := call.spellings[0]) in globs:
@@ -90,8 +135,14 @@ def _is_allowed(call: Subject, patterns: Sequence[str]) -> bool:
     )
 
 
-def judge(policy: Approvals, tool: Tool, arguments: Mapping[str, object], call: Subject) -> Verdict:
-    if _is_denied(call, policy.deny):
+def judge(
+    policy: Approvals,
+    tool: Tool,
+    arguments: Mapping[str, object],
+    call: Subject,
+    offered: Collection[str] = (),
+) -> Verdict:
+    if _is_denied(call, policy.deny, offered):
         return "deny"
     if tool.effect == "unconfined":
         return "ask"

@@ -134,6 +134,8 @@ class SettingsFiles:
         try:
             if len(data) > FILE_BYTES_MAX:
                 raise ValueError(f"it is over the limit of {FILE_BYTES_MAX} bytes")
+            if (encoding := json.detect_encoding(data)) not in ("utf-8", "utf-8-sig"):
+                raise ValueError(f"it is saved as {encoding[:6].upper()}, and must be UTF-8")
             document = parse(data.removeprefix(codecs.BOM_UTF8))
             if not isinstance(document, dict):
                 raise ValueError("it must hold a JSON object")

@@ -2,11 +2,11 @@
 
 import hmac
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from functools import reduce
 
 import orjson
-from attrs import Factory, field, frozen
+from attrs import Factory, field, fields_dict, frozen
 from attrs.validators import deep_iterable, max_len
 
 from owners.settings import cache_policies, mcp, providers, rules
@@ -14,6 +14,7 @@ from owners.settings.accounts import Account
 from owners.settings.mcp import Mcp, McpSecrets, Server
 from owners.settings.policy import Policy
 from owners.settings.providers import Providers, ProviderSecrets
+from owners.settings.strays import refuse_strays
 from owners.shapes import Json, merge_patch, strict, structure
 
 SETTINGS, CREDENTIALS = "settings.json", "creds.json"
@@ -69,17 +70,18 @@ class Secrets:
     accounts: dict[str, Account] = field(factory=dict, validator=max_len(ACCOUNTS_MAX))
 
 
-def _sections(document: Json, names: tuple[str, ...]) -> Json:
+def _sections(document: Json, names: Collection[str]) -> Json:
     """Sections that are not ours are kept on disk, and otherwise ignored."""
+    refuse_strays(document, names, fields_dict(Groups))
     return {name: document[name] for name in names if name in document}
 
 
 def read_groups(document: Json) -> Groups:
-    return structure(_sections(document, (*GROUPS, "policy")), Groups)
+    return structure(_sections(document, fields_dict(Groups)), Groups)
 
 
 def read_secrets(document: Json) -> Secrets:
-    return structure(_sections(document, ("providers", "mcp", "accounts")), Secrets)
+    return structure(_sections(document, fields_dict(Secrets)), Secrets)
 
 
 @frozen(repr=False)

@@ -56,3 +56,9 @@ class Policy:
     notify_command: list[str] = field(
         factory=list, validator=deep_iterable(matches_re(r"[^\0]{0,4096}"), max_len(100))
     )
+
+    @property
+    def needs_sandbox(self) -> bool:
+        """Without one, a limit on the network or on writing would be no limit."""
+        is_limited = not self.sandbox_network or self.sandbox_writable is not None
+        return self.sandbox == "required" or is_limited

@@ -24,6 +24,12 @@ GLIMPSE_SECONDS_MAX = 1.0
 SERVER_WAIT_SECONDS_MAX = 5.0
 
 
+CORE_TOOL_NAMES = (
+    *("python", "shell", "shell_outside", "read", "write", "edit", "skill", "search_history"),
+    *("spawn_agent", "wait_agent", "list_agents", "message_agent", "cancel_agent", "close_agent"),
+)
+
+
 class Composer:
     def __init__(
         self,
@@ -43,6 +49,11 @@ class Composer:
         self._settings, self._connections, self._redact = settings, connections, redact
         self._observation, self._preparation = observation, preparation
         self._discover = partial(discover, user_home=Path.home(), home=home, redact=redact)
+
+    @property
+    def tool_names(self) -> set[str]:
+        """Of every tool that is built in, whether or not some session has it."""
+        return {*CORE_TOOL_NAMES, *(name for each in self.features for name in each.tool_names)}
 
     def is_served(self, name: str) -> bool:
         return self._settings.latest.groups.extensions.defaults.get(name, True)

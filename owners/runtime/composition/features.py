@@ -45,3 +45,11 @@ def require_known(choices: Mapping[str, bool | None], known: Collection[str], wh
     for name, choice in choices.items():
         if choice is not None and name not in known:
             raise invalid(f"{name!r} is none of the {what}. A session's catalog lists them.")
+
+
+def require_real(defaults: Mapping[str, bool], known: Sequence[Feature]) -> None:
+    """An edit by hand that turns off a name which nothing has would leave the real one on."""
+    names = [each.name for each in known]
+    if unknown := next((n for n, is_on in defaults.items() if not is_on and n not in names), None):
+        detail = f"settings.json turns off {unknown[:100]!r}, which is no extension."
+        raise Refusal(409, "settings_invalid", f"{detail} Name one of {', '.join(names)}.")

@@ -9,6 +9,7 @@ from attrs import frozen
 from yaml12 import parse_yaml
 
 from owners.runtime.composition.texts import Skipped
+from owners.spelling import squashed
 from owners.text import mend
 
 DESCRIPTION_CHARS_MAX = 1024
@@ -18,6 +19,7 @@ FRONT_MATTER_CHARS_MAX = 16 * 1024
 _PARTS = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
 _FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:[ \t].*)?$)*)", re.MULTILINE)
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+_NO = ("", "false", "no", "off", "0")
 
 
 @frozen
@@ -43,15 +45,15 @@ def _scalar(value: str) -> str:
 def parse(content: str, folder_name: str) -> Skill:
     if (parts := _PARTS.match(content)) is None or len(parts[1]) > FRONT_MATTER_CHARS_MAX:
         raise Skipped("skill_invalid", "it must begin with a short header between two --- lines")
-    fields = {key.casefold(): value for key, value in _FIELD.findall(parts[1])}
+    fields = {squashed(key): value for key, value in _FIELD.findall(parts[1])}
     name, description, by_hand_only = (
-        _scalar(fields.get(key, "")) for key in ("name", "description", "disable-model-invocation")
+        _scalar(fields.get(key, "")) for key in ("name", "description", "disablemodelinvocation")
     )
     if not description:
         raise Skipped("skill_invalid", "its header has no description. Add one")
     if not (name := next(filter(_NAME.fullmatch, (name, folder_name)), "")):
         raise Skipped("skill_invalid", "give it a name of up to 64 letters, digits and hyphens")
-    return Skill(name, description, parts[2].strip(), by_hand_only.casefold() != "true")
+    return Skill(name, description, parts[2].strip(), by_hand_only.casefold() in _NO)
 
 
 def present(skill: Skill, path: Path, arguments: str | None = None) -> str:

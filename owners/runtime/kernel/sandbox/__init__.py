@@ -48,13 +48,18 @@ class Sandbox:
     @property
     def refusal(self) -> str | None:
         """Why no tool may run."""
-        if self._trouble and self._policy().sandbox == "required":
+        policy = self._policy()
+        if policy.sandbox == "off":
+            asked = "Set `sandbox` to auto, or `sandbox_network` to true."
+            why = f"the policy turns off the network, and the sandbox that would do so. {asked}"
+            return None if policy.sandbox_network else f"Tools do not run, because {why}"
+        if self._trouble and policy.needs_sandbox:
             return f"Tools do not run, because the policy requires a sandbox. {self._trouble}"
         return None
 
     @property
     def warning(self) -> str | None:
-        if self._trouble and self._policy().sandbox == "auto":
+        if self._trouble and self._policy().sandbox == "auto" and not self.refusal:
             return f"Tools run unconfined, with all of your rights. {self._trouble}"
         return self.refusal
 

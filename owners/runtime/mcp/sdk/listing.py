@@ -1,6 +1,6 @@
 """Asking a server what it offers."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from typing import Any, TypeVar
 
 import mcp_types as types
@@ -12,6 +12,7 @@ from owners.runtime.mcp.offers import Offer, Prompt, PromptArgument, RemoteTool,
 from owners.runtime.mcp.schemas import Unusable, adapt
 from owners.settings.mcp import Server
 from owners.shapes import Json
+from owners.spelling import meant
 from owners.text import head
 from store.rows import Reason
 
@@ -99,8 +100,8 @@ class Listing:
 
     def _tools(self, listed: Sequence[types.Tool]) -> tuple[RemoteTool, ...]:
         definition = self._server.definition
-        enabled, disabled = definition.enabled_tools, definition.disabled_tools
-        names = {tool.name for tool in listed}
+        enabled, names = definition.enabled_tools, {tool.name for tool in listed}
+        disabled = {self._to_disable(name, names) for name in definition.disabled_tools}
         if absent := [name for name in enabled or () if name not in names]:
             self._warn(f"lacks some of its enabled_tools: {', '.join(absent)}.")
         tools: dict[str, RemoteTool] = {}
@@ -116,6 +117,16 @@ class Listing:
         if len(tools) > TOOLS_MAX:
             self._warn(f"has over {TOOLS_MAX} tools. Choose among them with enabled_tools.")
         return tuple(tools.values())[:TOOLS_MAX]
+
+    def _to_disable(self, name: str, names: Collection[str]) -> str | None:
+        """It may be given as the model knows it, or with a slip."""
+        as_offered = {tool_name(self._server.name, each): each for each in names}
+        if name in names or name in as_offered:
+            return as_offered.get(name, name)
+        closest = meant(name.rpartition("__")[2], names)
+        taken = f", so {closest} is left out" if closest else ""
+        self._warn(f"lacks {name}, which is among its disabled_tools{taken}.")
+        return closest
 
     def _usable(self, tool: types.Tool) -> RemoteTool:
         if tool.meta:
