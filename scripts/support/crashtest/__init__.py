@@ -6,6 +6,7 @@ trial        one workload under one fault
 ├ workloads  what a user does
 ├ client     the client's rules, which fill the `record`
 ├ checker    holds the daemon to the record
+├ meddling   deletes and replaces the daemon's files
 ├ peers      a model and an issuer, on loopback
 └ rig        the daemon's process, on one of the `disks`, forked by a `launcher`
 """

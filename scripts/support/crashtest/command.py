@@ -96,7 +96,7 @@ def _controls(machine: Machine) -> list[str]:
 def _named(machine: Machine, only: Sequence[str]) -> list[Fault]:
     """If each is a fault's whole name, they need no rehearsal."""
     points = "|".join(map(re.escape, machine.points))
-    places = {"kill|cut": points, "sync-cut|eio": SYNC, "full": REQUEST}
+    places = {"kill|cut": points, "sync-cut|eio": SYNC, "full|delete|replace": REQUEST}
     workload = f"({'|'.join(WORKLOADS)})"
     forms = [rf"({modes})/{workload}/({at}):[1-9]\d{{0,5}}" for modes, at in places.items()]
     whole = "|".join([*forms, f"{NONE}/{workload}/:0"])
@@ -126,7 +126,7 @@ def _gaps(machine: Machine, results: Sequence[Result]) -> Iterator[str]:
 def main(
     quick: bool, listing: bool, only: Sequence[str], seed: int, sabotage: str | None, strict: bool
 ) -> None:
-    """Kill the daemon, cut its power and fail its disk, and check every promise after each fault.
+    """Kill the daemon, cut its power, fail its disk and take its files, and check every promise.
 
     A fault is named MODE/WORKLOAD/POINT:N, and a pattern may hold *. For example:
 

@@ -10,6 +10,8 @@ MODES = {
     "sync-cut": "a power cut at a sync",
     "eio": "EIO from a sync",
     "full": "a full disk at a request",
+    "delete": "a file deleted at a request",
+    "replace": "a file replaced at a request",
 }
 NONE = "none"
 SYNC, REQUEST = "sync", "request"

@@ -12,7 +12,10 @@ HITS_MAX = 3
 REQUESTS_MAX = 24
 QUICK_SAMPLE = 4
 
-_BY_POINT = {SYNC: (["sync-cut", "eio"], None), REQUEST: (["full"], REQUESTS_MAX)}
+_BY_POINT = {
+    SYNC: (["sync-cut", "eio"], None),
+    REQUEST: (["full", "delete", "replace"], REQUESTS_MAX),
+}
 
 CONTROLS = {
     "synchronous-normal": (
@@ -26,9 +29,10 @@ CONTROLS = {
         Fault("kill", "conversation", "input.admit.after", 1),
         Promise.CONSUMPTION,
     ),
-    # These two fall amid the queue's admissions.
+    # These three fall amid the queue's admissions.
     "failed-sync-ignored": (Fault("eio", "queue", SYNC, 45), Promise.ADMISSION),
     "full-disk-ignored": (Fault("full", "queue", REQUEST, 15), Promise.ADMISSION),
+    "files-not-checked": (Fault("replace", "queue", REQUEST, 15), Promise.ADMISSION),
 }
 
 

@@ -16,6 +16,7 @@ from urllib.parse import urlsplit
 
 from attrs import frozen
 
+from crashtest import meddling
 from crashtest.disks import Disk
 from crashtest.faults import REQUEST, SYNC, Fault
 from crashtest.record import Broken, Promise
@@ -36,6 +37,12 @@ class Response:
     status: int
     json: Any
     etag: str | None
+
+
+def _has_stopped(thread: Path) -> bool:
+    with suppress(OSError):
+        return "(stopped)" in (thread / "status").read_text()
+    return True
 
 
 class Launcher:
@@ -78,7 +85,7 @@ class Rig:
         self._launcher, self._sabotage = launcher, sabotage
         self._passes, self._pid, self._armed = scratch / "passes", None, ""
         self._requests, self._full_until = 0, None
-        self._claims_success_after_eio = False
+        self._claims_success_after_eio = self._has_meddled = self._may_exit = False
         self._passes.touch()
         self.log.touch()
 
@@ -88,7 +95,7 @@ class Rig:
     @property
     def has_fired(self) -> bool:
         if self.fault.point == REQUEST:  # the request may have needed no new space
-            return self.refusals > 0
+            return self.refusals > 0 or self._has_meddled
         return 0 < self.fault.nth <= self.passes()[self.fault.point]
 
     def is_alive(self, seconds: float = 0) -> bool:
@@ -96,7 +103,7 @@ class Rig:
             self._pid = None
             if status == -signal.SIGKILL and self._armed:
                 self.died_at.append(self._armed)
-            elif self._is_ready or not (self.fault.mode == "eio" and status == 1):
+            elif not (status == 1 and self._may_exit):
                 raise Broken(Promise.STORAGE, f"the daemon exited by itself, with {status}")
         return self._pid is not None
 
@@ -106,7 +113,7 @@ class Rig:
         if nth <= 0 or point == REQUEST:
             point, nth = (self.second_crash or "") if self.died_at else "", 1
             self.second_crash = None if point else self.second_crash
-        self._armed, self._is_ready = point, False
+        self._armed, self._may_exit = point, self.fault.mode == "eio"
         self._pid = self._launcher.fork(
             {
                 "environment": {
@@ -130,7 +137,7 @@ class Rig:
                 raise Lost
             if time.monotonic() > deadline:
                 raise Broken(Promise.STORAGE, "the daemon did not become ready")
-        self._is_ready, self._record = True, json.loads((self.home / "daemon.json").read_text())
+        self._may_exit, self._record = False, json.loads((self.home / "daemon.json").read_text())
 
     def kill(self) -> None:
         if self._pid:
@@ -166,8 +173,28 @@ class Rig:
         if method != "GET":
             self._requests += 1
             if (self.fault.point, self.fault.nth) == (REQUEST, self._requests):
+                if self.fault.mode in meddling.ACTS:
+                    return self._meddle_and_send(method, path, body, headers)
                 self.disk.fill()
                 self._full_until = time.monotonic() + FULL_SECONDS
+        return self._send(method, path, body, headers)
+
+    def _meddle_and_send(self, *request: Any) -> Response:
+        os.kill(self._pid, signal.SIGSTOP)
+        tasks = Path(f"/proc/{self._pid}/task")
+        while not all(map(_has_stopped, tasks.iterdir())):
+            time.sleep(POLL_SECONDS / 10)
+        meddling.meddle(self.home, self.fault.mode, self.fault.nth)
+        self._has_meddled = self._may_exit = True
+        os.kill(self._pid, signal.SIGCONT)
+        try:
+            return self._send(*request)
+        finally:
+            self.is_alive(DYING_SECONDS_MAX)
+            self.kill()
+            meddling.put_back(self.home)
+
+    def _send(self, method: str, path: str, body: object, headers: dict[str, str]) -> Response:
         if self._claims_success_after_eio:
             self._claims_success_after_eio = False
             self.kill()  # and so cut the power, before a later sync can make the claim true
@@ -182,7 +209,7 @@ class Rig:
             raise Lost from None
         if response.status == 401 and not self.is_alive(DYING_SECONDS_MAX):
             raise Lost  # another trial's daemon has taken the port
-        if response.status == 503 and self.fault.mode in ("eio", "full"):
+        if response.status == 503 and self.fault.mode in ("eio", "full", *meddling.ACTS):
             if not any(cue in response.json["detail"].lower() for cue in ("disk", "retry")):
                 raise Broken(Promise.STORAGE, f"a 503 names no way out: {response.json}")
             self.refusals += 1

@@ -10,6 +10,7 @@ from owners.session import creation, inputs
 from owners.settings import files
 from store import database, migrations, operations, writer
 from store.database import Db
+from store.held import Held
 from store.writer import Writer
 
 LATE_COMMIT_SECONDS = 0.3
@@ -91,7 +92,12 @@ def _failed_commit_ignored() -> None:
     Writer.commit, Writer._run_job = commit, run_job
 
 
+def _files_not_checked() -> None:
+    Held.check = lambda held: None
+
+
 SABOTAGE = {
+    "files-not-checked": _files_not_checked,
     "failed-sync-ignored": _failed_commit_ignored,
     "full-disk-ignored": _failed_commit_ignored,
     "synchronous-normal": _synchronous_normal,
