@@ -77,6 +77,36 @@ async def test_killed_while_delegating(api, session, model, home, dying, point):
     check_integrity(home)
 
 
+@pytest.mark.parametrize("cut", ["crash", "restart"])
+async def test_a_child_that_is_cut_while_its_own_works_gives_one_true_outcome(
+    daemon, api, session, model, home, cut
+):
+    child = await session.spawn("a")
+    await child.spawn("b")
+    await model.asked("a"), await model.asked("b")
+    model.script = obliging
+    await getattr(daemon, cut)()
+    await at_rest(api, home)
+    ((_, _, outcome),) = await session.mail()
+    assert outcome == (await child.transcript())[-1][1] and outcome.startswith("You said")
+    assert any("creche restarted" in text for _, text in await child.transcript())
+
+
+async def test_a_child_that_fails_while_its_own_works_gives_one_true_outcome(
+    api, session, model, home
+):
+    child = await session.spawn("a", initial_input_id=(task_id := new_id()))
+    await child.spawn("b")
+    own, below = await model.asked("a"), await model.asked("b")
+    model.script = obliging
+    await own.refuse(401, "No.")
+    await child.settled(task_id)
+    await below.answer("42")
+    await at_rest(api, home)
+    ((_, _, outcome),) = await session.mail()
+    assert outcome.startswith("You said") and "42" in outcome
+
+
 @pytest.mark.parametrize("point", named("move.decide", "move.complete"))
 async def test_killed_in_a_move_the_family_moves_whole_or_not_at_all(
     api, session, model, home, workspace, elsewhere, dying, point

@@ -151,15 +151,13 @@ def closing_results(entries: Sequence[Entry], *, first_began: bool) -> list[Entr
     return results
 
 
-def _was_unattended_work_cut_short(
-    db: Db, session_id: str, ending: Ending, entries: Sequence[Entry]
-) -> bool:
-    """Nobody is there to send `continue`. A child's parent is, and hears of the failure."""
-    return (
-        (ending.state == "abandoned" or ending.outcome == DAEMON_STOPPED)
-        and any(wire.turn_type(entry) in ("webhook", "scheduled") for entry in entries)
-        and conversation.get_session(db, session_id).parent_id is None
-    )
+def _must_carry_on(db: Db, session_id: str, ending: Ending, entries: Sequence[Entry]) -> bool:
+    """Whether a turn was cut short, and nobody will be told so who could send `continue`."""
+    if not (ending.state == "abandoned" or ending.outcome == DAEMON_STOPPED):
+        return False
+    if (session := conversation.get_session(db, session_id)).parent_id:
+        return session.owes_result and mail.will_wake(db, session_id)
+    return any(wire.turn_type(entry) in ("webhook", "scheduled") for entry in entries)
 
 
 def end(db: Db, session_id: str, ending: Ending, now: int) -> Change:
@@ -173,7 +171,7 @@ def end(db: Db, session_id: str, ending: Ending, now: int) -> Change:
         so_far = conversation.transcript(db, session_id, turn.first_position)
         for result in closing_results(so_far, first_began=first_began):
             entries += conversation.append(db, session_id, turn.id, [result], now)
-        if _was_unattended_work_cut_short(db, session_id, ending, so_far):
+        if _must_carry_on(db, session_id, ending, so_far):
             mail.note(db, session_id, "restart", [_CARRY_ON])
     entries += conversation.append(db, session_id, turn.id, ending.reply, now)
     operations.update_turn(db, turn.id, state=ending.state, ended_at=now, outcome=ending.outcome)
@@ -186,8 +184,11 @@ def end(db: Db, session_id: str, ending: Ending, now: int) -> Change:
         db, session_id, last_turn=LastTurn(turn.id, ending.state, ending.outcome)
     )
     posted = []
-    if ending.outcome != mail.RECALLED:  # or this would pay for the next work, which it is not
-        posted = mail.forward(db, session_id, _report(ending), failed=ending.state != "completed")
+    failed = ending.state != "completed"
+    # A failure is the task's outcome only if no later turn is going to give another.
+    is_final = not (failed and mail.will_wake(db, session_id))
+    if is_final and ending.outcome != mail.RECALLED:  # which would pay for the next work
+        posted = mail.forward(db, session_id, _report(ending), failed=failed)
     return evolve(changed(db, session_id, entries, members, posted), ends_draft=True)
 
 

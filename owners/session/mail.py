@@ -122,6 +122,13 @@ def _awaits_children(db: Db, session_id: str) -> bool:
     return any(c.owes_result or c.id in unread for c in families.children(db, session_id))
 
 
+def will_wake(db: Db, session_id: str) -> bool:
+    """Whether mail waits for it, or is owed to it. A prompt from outside is other work."""
+    return bool(inbox.oldest(db, session_id, 1, with_prompts=False)) or _awaits_children(
+        db, session_id
+    )
+
+
 def forward(db: Db, session_id: str, text: str, *, failed: bool) -> list[Posted]:
     """Pay a child's debt for it. An answer given while its own children work is not yet final.
 
