@@ -68,6 +68,11 @@ def is_in_use(db: Db) -> bool:
     return bool(db.execute("SELECT 1 FROM sqlite_master WHERE name = 'index_entry'").fetchone())
 
 
+def check(db: Db) -> None:
+    """Raises if the index does not match the transcripts."""
+    db.execute("INSERT INTO search (search, rank) VALUES ('integrity-check', 1)")
+
+
 def _phrase(text: str) -> str:
     """Quoted, so that nothing in it is read as FTS5's own syntax."""
     return '"' + " ".join(re.findall(r"\w+", text)) + '"'

@@ -1,22 +1,15 @@
 """A home folder that a release wrote opens, whole, in today's code."""
 
 import json
-import shutil
 import sqlite3
-import sys
 from contextlib import closing
-from pathlib import Path
 
-from tests.releases import homes
-from tests.support.api import Session, new_id, text_of
+from tests.releases.opening import Opened
+from tests.support.api import text_of
 from tests.support.crashes import check_integrity
-from tests.support.daemons import Embedded
 from tests.support.hooks import Hook, payloads_in
-from tests.support.issuer import Issuer
-from tests.support.model import obliging
 from tests.support.policy import answer, awaited
 
-FIXTURE = Path(homes.__file__).with_name("format-1")
 NOT_FROM_THE_HOME = {"providers", "cache_ttl_priors", "delivery_url"}
 MOVED_ON_BY_A_START = {"high_water", "newer"}
 HOUR_MS = 3600 * 1000
@@ -35,50 +28,6 @@ def changes(old, new, place=""):
             yield from changes(*pair, f"{place}[{index}]")
     elif old != new:
         yield f"{place} was {old!r}, and is {new!r}"
-
-
-class Opened:
-    """The fixture, under a daemon whose clock reads the moment of the kill."""
-
-    async def start(self, nursery, folder, model):
-        self.root, self.model = homes.padded_root(folder.resolve()), model
-        self.home, self.issuer = self.root / "home", await nursery.start(Issuer().serve)
-        places = {
-            "root": self.root,
-            "python": sys.executable,
-            "model": model.url,
-            "issuer": self.issuer.url,
-        }
-        homes.load(FIXTURE / "home", self.home, places)
-        self.files = {p: p.read_bytes() for p in self.home.glob("[op]*/*/*")}
-        self.old_token = json.loads((self.home / "daemon.json").read_text())["token"]
-        for name in ("work", "elsewhere"):
-            (self.root / name).mkdir()
-        shutil.copy(Path(__file__).with_name("support") / "mcp_stdio.py", self.root / "server.py")
-        (self.root / "server.json").write_text("{}")
-        seen = json.loads(homes.specialised((FIXTURE / "seen.json").read_text(), places))
-        self.ids, self.answers = seen["ids"], seen["answers"]
-        self.daemon = Embedded(nursery, self.home)
-        self.daemon.clock.offset_ms = seen["at_ms"] - self.daemon.clock()
-        model.script = obliging
-        self.api = await self.daemon.start()
-        return self
-
-    def __getitem__(self, name):
-        return Session(self.api, self.ids[name])
-
-    async def say(self, name, text):
-        """Returns the request that ended the turn, and its answer."""
-        response = await self[name].put(input_id := new_id(self.daemon.clock()), text)
-        assert response.status == 202, response.body
-        assert (await self[name].settled(input_id))["turn"]["state"] == "completed"
-        return self.model.requests[-1], (await self[name].transcript())[-1][1]
-
-    async def turn_of(self, name, input_name):
-        return (await self[name].settled(self.ids[input_name]))["turn"]["state"]
-
-    async def rest(self, name):
-        await self[name].until(lambda read: not read["outstanding"])
 
 
 async def check_what_was_stored(old):
@@ -120,22 +69,24 @@ async def check_cut_work(old):
 
 async def check_settings_and_secrets(old):
     """The kill came between the two files of a save."""
-    request, _ = await old.say("old", "Hello.")
+    request, _ = await old.say(old["old"], "Hello.")
     assert request.key == "invented-newer-key" and request.said("user")[0] == "Long ago."
-    assert (await old.say("claude", "Hello."))[0].key == "invented-second-key"
+    assert (await old.say(old["claude"], "Hello."))[0].key == "invented-second-key"
     assert json.loads((old.home / "settings.json").read_text())["my_editor"] == {"theme": "dark"}
-    _, said = await old.say("chat", "@mcp__local__about {}")
+    _, said = await old.say(old["chat"], "@mcp__local__about {}")
     assert '"TOKEN": "[secret withheld by creche]"' in said
 
 
 async def check_sessions_go_on(old):
-    request, said = await old.say("chat", '@shell {"command": "echo $COLOUR"}')
+    request, said = await old.say(old["chat"], '@shell {"command": "echo $COLOUR"}')
     assert said == "The tool said: green\n" and "After the summary." in request.said("user")
-    request, _ = await old.say("fork", "Hello.")
+    request, _ = await old.say(old["fork"], "Hello.")
     assert request.prompt_tokens > 1000 and "image" in json.dumps(request.messages[1])
     (paste,) = (old.home / "pastes" / old.ids["fork"]).iterdir()
-    assert "A red paste" in (await old.say("fork", f'@read {{"path": "{paste}"}}'))[1]
-    assert str(old.root / "elsewhere") in (await old.say("moved", '@shell {"command": "pwd"}'))[1]
+    assert "A red paste" in (await old.say(old["fork"], f'@read {{"path": "{paste}"}}'))[1]
+    assert (
+        str(old.root / "elsewhere") in (await old.say(old["moved"], '@shell {"command": "pwd"}'))[1]
+    )
 
 
 async def check_an_hour_later(old):
@@ -143,7 +94,7 @@ async def check_an_hour_later(old):
     old.issuer.refresh_tokens[account["refresh_token"]] = "ada"
     old.daemon.clock.offset_ms += HOUR_MS + 60_000
     await old.daemon.restart()
-    assert (await old.say("account", "Hello."))[0].key == old.issuer.token
+    assert (await old.say(old["account"], "Hello."))[0].key == old.issuer.token
 
     assert await old.turn_of("paused", "paused input") == "completed"
     assert await old.turn_of("paused", "waiting input") == "completed"
@@ -164,7 +115,8 @@ async def check_an_hour_later(old):
 
 
 async def test_a_home_that_the_first_release_left_by_a_kill_opens_whole(nursery, tmp_path, model):
-    old = await Opened().start(nursery, tmp_path, model)
+    await (old := Opened()).load(nursery, tmp_path, model)
+    await old.start()
     await check_what_was_stored(old)
     await check_decisions(old)
     await check_cut_work(old)
@@ -183,7 +135,8 @@ def schema_of(home):
 
 async def test_an_upgraded_home_has_the_same_tables_as_a_new_one(nursery, tmp_path, model, daemon):
     """It would not, if a released step were edited in place of adding one."""
-    old = await Opened().start(nursery, tmp_path, model)
+    await (old := Opened()).load(nursery, tmp_path, model)
+    await old.start()
     await old.daemon.stop()
     await daemon.start()
     assert schema_of(old.home) == schema_of(daemon.home)

@@ -77,6 +77,22 @@ def doctor(offline: bool, as_json: bool) -> None:
 
 
 @click.command()
+@json_option
+def repair(as_json: bool) -> None:
+    """Mend a damaged database.
+
+    It copies all that can be read into a new file, with every index made afresh, keeps the old
+    file, and says what is missing. It exits 1 if anything is. The daemon must be stopped.
+
+    \b
+      creche stop && creche repair
+    """
+    from daemon.cli.upkeep import repairing
+
+    perform(lambda home, screen: repairing.repair(home, screen, as_json))
+
+
+@click.command()
 @click.option("--rotate", is_flag=True, help="Replace it, and print neither.")
 @json_option
 def token(rotate: bool, as_json: bool) -> None:
@@ -116,4 +132,4 @@ def completion(context: click.Context, shell: str) -> None:
     perform(lambda home, screen: screen.result(script))
 
 
-COMMANDS = [backup, logs, doctor, token, completion]
+COMMANDS = [backup, logs, doctor, repair, token, completion]

@@ -12,7 +12,8 @@ from daemon.cli.wording import counted
 from daemon.home import Home
 from daemon.supervisor import SCHEMAS
 from owners.settings.groups import CREDENTIALS
-from store.database import explain, open_reader
+from store import search
+from store.database import REPAIR, explain, open_reader
 
 SQLITE_MIN = (3, 35)
 FREE_BYTES_MIN = 16 * 2**20
@@ -74,12 +75,14 @@ def database(home: Home) -> Finding:
     try:
         with closing(open_reader(path)) as db:
             if (verdict := db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
-                return Finding("failed", f"{path} is damaged: {verdict}", _RESTORE)
+                return Finding("failed", f"{path} is damaged: {verdict}", REPAIR)
             if not db.execute("SELECT 1 FROM sqlite_master").fetchone():
                 return Finding("skipped", "it is still empty")
             versions = db.execute("SELECT owner, version FROM migrations").fetchall()
             if any(version > known.get(owner, 0) for owner, version in versions):
                 return Finding("failed", f"A newer creche wrote {path}.", "Upgrade creche.")
+            if not search.is_in_use(db):
+                return Finding("failed", "Its search index is damaged, and out of use.", REPAIR)
             (count,) = db.execute("SELECT count(*) FROM sessions").fetchone()
     except sqlite3.Error as error:
         if explained := explain(error, path):

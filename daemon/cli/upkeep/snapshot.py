@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sqlite3
+import tempfile
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
@@ -12,8 +13,9 @@ from daemon.client.launching import polling
 from daemon.home import Home
 from owners.settings.files import RECORD
 from owners.settings.groups import CREDENTIALS, SETTINGS
-from store.database import explain, open_reader
+from store.database import REPAIR, StorageError, explain, open_reader, stamp_of
 from store.files import write_private
+from store.salvage import Losses, is_sound, salvage
 
 PAGES_AT_A_TIME = 1024
 SETTINGS_SECONDS_MAX = 10.0
@@ -58,19 +60,29 @@ def _copy_database(source: Path, target: Path) -> int:
     try:
         with closing(open_reader(source)) as live, closing(sqlite3.connect(target)) as copy:
             live.execute("BEGIN")  # one snapshot, or each of the daemon's commits would restart it
-            (count,) = live.execute("SELECT count(*) FROM sessions").fetchone()
+            stamp_of(live)
             copy.execute("PRAGMA synchronous = OFF")  # it is the archive that is synced
             live.backup(copy, pages=PAGES_AT_A_TIME, progress=lambda *_: None)  # hears Ctrl-C
             live.rollback()
-            (verdict,) = copy.execute("PRAGMA quick_check(1)").fetchone()
+        if not is_sound(target) and _mend(target).tables:
+            raise ClientError(f"No backup was made: {source} is damaged. {REPAIR}")
+        with closing(sqlite3.connect(target)) as copy:
+            return int(copy.execute("SELECT count(*) FROM sessions").fetchone()[0])
+    except StorageError as error:
+        raise ClientError(f"No backup was made. {error}") from None
     except sqlite3.Error as error:
         why = None if error.sqlite_errorcode == sqlite3.SQLITE_FULL else explain(error, source)
         raise ClientError(
             f"No backup was made. {why or f'Cannot copy {source}: {error}.'}"
         ) from None
-    if verdict != "ok":
-        raise ClientError(f"No backup was made: {source} is damaged. Run `creche doctor`.")
-    return int(count)
+
+
+def _mend(copy: Path) -> Losses:
+    """Damage that is only in an index is no reason to have no backup."""
+    from daemon.supervisor import SCHEMAS
+
+    with tempfile.TemporaryDirectory(dir=copy.parent.parent) as scratch:
+        return salvage(copy.rename(Path(scratch, copy.name)), copy, SCHEMAS)
 
 
 def _copy_pastes(source: Path, target: Path) -> None:
