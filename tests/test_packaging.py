@@ -30,8 +30,8 @@ for file in importlib.metadata.files("creche"):
 """
 
 
-def run(*command, cwd):
-    done = subprocess.run(command, env=FOR_PIP, cwd=cwd, capture_output=True, text=True)
+def run(*command, cwd, **variables):
+    done = subprocess.run(command, env=FOR_PIP | variables, cwd=cwd, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
 
 
