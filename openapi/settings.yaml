@@ -185,10 +185,27 @@ components:
           description: By model ID. Each stands in place of what is discovered.
           type: object
           additionalProperties: {$ref: "#/components/schemas/ModelPrice"}
+        headers: {type: object, additionalProperties: {type: string}}
+        query: {type: object, additionalProperties: {type: string}}
+        body: {type: object}
         has_key: {type: boolean}
+        secret_presence:
+          description: The names of the secret headers, query fields and body fields.
+          type: object
+          required: [headers, query, body]
+          properties:
+            headers: {type: array, items: {type: string}}
+            query: {type: array, items: {type: string}}
+            body: {type: array, items: {type: string}}
+    ExtraValuesPatch:
+      type: [object, "null"]
+      additionalProperties: {type: [string, "null"], maxLength: 16384}
     ProviderProfilePatch:
       description: >-
-        Null deletes the profile and its key. A new profile needs `extension` and `model`.
+        Null deletes the profile and its secrets. A new profile needs `extension` and `model`. A patch
+        that moves it to another origin must give again, or null, its key, account and `secrets`.
+        `headers`, `query` and `body` are added to its requests, and a value among them that looks
+        like a credential is moved to `secrets`.
       type: [object, "null"]
       additionalProperties: false
       properties:
@@ -209,6 +226,18 @@ components:
           type: [object, "null"]
           propertyNames: {$ref: "#/components/schemas/ID"}
           additionalProperties: {$ref: "#/components/schemas/ModelPricePatch"}
+        headers: {$ref: "#/components/schemas/ExtraValuesPatch"}
+        query: {$ref: "#/components/schemas/ExtraValuesPatch"}
+        body: {type: [object, "null"]}
+        secrets:
+          description: Never returned. Null removes one.
+          type: object
+          writeOnly: true
+          additionalProperties: false
+          properties:
+            headers: {$ref: "#/components/schemas/SecretValuesPatch"}
+            query: {$ref: "#/components/schemas/SecretValuesPatch"}
+            body: {type: object}
         api_key:
           description: Never returned. Null removes it.
           type: [string, "null"]
@@ -299,7 +328,9 @@ components:
       description: >-
         Null deletes the definition and its secrets. A value has one source, so a patch that adds
         a secret also nulls its public namesake. A new definition's transport defaults to `http`
-        if it has a `url`, and otherwise to `stdio`.
+        if it has a `url`, and otherwise to `stdio`. A literal that looks like a credential is moved
+        to `secrets`. A patch that changes the URL's origin, or the command, its arguments or its
+        `cwd`, must give again, or null, each secret and each variable of the daemon's.
       type: [object, "null"]
       additionalProperties: false
       properties:
@@ -340,6 +371,12 @@ components:
           description: Connect to each changed server first, and save nothing if one fails.
           type: boolean
           default: true
+          writeOnly: true
+        allow_public_secrets:
+          description: >-
+            Save a command line or a URL that seems to hold a credential. Reads show that as `***`.
+          type: boolean
+          default: false
           writeOnly: true
     Choices:
       description: True, false, or null to inherit.

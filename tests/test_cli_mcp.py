@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from daemon.cli.mcp import privacy
+from owners.settings import privacy
 from tests.support.model import obliging
 
 SERVER = str(Path(__file__).parent / "fixtures" / "witness_server.py")
@@ -202,7 +202,8 @@ async def test_a_credential_in_a_public_place_needs_consent_and_is_never_shown(c
     refused = await paste(creche, servers, MY_TOKEN="hush")
     assert refused.err.count("--allow-public-secrets") == 3 and await definitions(api) == {}
     allowed = await paste(creche, servers, "--allow-public-secrets", "--only", "flag")
-    assert (await definitions(api))["flag"]["arguments"] == ["--api-key", "hush"]
+    assert (await definitions(api))["flag"]["arguments"] == ["--api-key", "***"]
+    assert "hush" in str(creche.saved("settings.json"))
     shown = [refused, allowed, await creche("mcp", "list"), await creche("mcp", "list", "--json")]
     assert not any("hush" in command.out + command.err for command in shown)
 

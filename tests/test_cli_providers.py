@@ -58,16 +58,19 @@ async def test_a_key_is_changed_from_a_pipe_or_a_variable_and_never_shown(creche
     assert sent == [("chat", "sk-hush1"), ("messages", "sk-hush2")]
     assert [command.status for command in shown] == [0] * 6 + [1] * 3 + [2]
     assert not any("hush" in command.out + command.err for command in shown)
-    assert creche.saved("creds.json")["providers"] == {"test": {"api_key": "sk-hush2"}}
+    assert creche.saved("creds.json")["providers"]["test"]["api_key"] == "sk-hush2"
 
 
 async def test_a_profile_and_its_key_do_not_change_by_accident(creche, api, model):
     await api.use_model(model.url, api_key="sk-hush")
-    before, other = await api.get("/settings"), ("--endpoint", f"{model.url}/other")
+    before, other = (
+        await api.get("/settings"),
+        ("--endpoint", model.url.replace("127.0.0.1", "localhost")),
+    )
     again = await creche("provider", "add", "test", *other, "-m", "x", "--no-key")
     assert again.status == 1 and "--update" in again.err
     moved = await creche("provider", "add", "test", *other, "--update")
-    assert moved.status == 1 and "would be sent to the new endpoint" in moved.err
+    assert moved.status == 1 and "would be sent to another server" in moved.err
     assert await api.get("/settings") == before
 
 
@@ -77,7 +80,9 @@ async def test_a_known_service_needs_only_a_key_and_no_other_gets_it(creche, api
     keys = {"ANTHROPIC_API_KEY": "sk-a", "OPENAI_API_KEY": "sk-o"}
     assert "ANTHROPIC_API_KEY" in (await creche("provider", "add", "anthropic", **keys)).err
     await creche("provider", "add", "local", "--endpoint", model.url, **keys)
-    assert creche.saved("creds.json")["providers"] == {"anthropic": {"api_key": "sk-a"}}
+    assert creche.saved("creds.json")["providers"] == {
+        "anthropic": {"api_key": "sk-a", "given_for": "https://api.anthropic.com"}
+    }
     listed = await creche.json("provider", "list")
     assert listed["profiles"]["anthropic"]["extension"] == "anthropic"
     assert listed["default_profile"] == "test"

@@ -468,7 +468,7 @@ async def test_a_new_key_that_never_arrived_is_not_taken_for_saved(creche, relay
     relay.before = answering("PATCH", (503, PROBLEM))
     result = await creche("provider", "add", "test", "--update", "--key-env", "KEY", KEY="sk-new")
     assert result.status == 0
-    assert creche.saved("creds.json")["providers"] == {"test": {"api_key": "sk-new"}}
+    assert creche.saved("creds.json")["providers"]["test"]["api_key"] == "sk-new"
 
 
 @pytest.mark.parametrize(("rival", "status"), [("other", 0), ("mine", 1)])

@@ -15,7 +15,7 @@ from tests.support.browser import (  # noqa: F401
     submit,
 )
 from tests.support.hooks import Hook
-from tests.support.issuer import Issuer
+from tests.support.issuer import Issuer, account_of
 from tests.support.mcp import Scripted
 from tests.support.model import obliging
 
@@ -94,6 +94,39 @@ async def test_a_saved_key_does_not_follow_its_provider_to_another_server(browse
         await expect(page.get_by_role("dialog")).to_have_count(0)
     after = await saved()
     assert (after["model"], after["endpoint"], after["has_key"]) == ("other", model.url, True)
+
+
+async def test_a_login_follows_its_provider_only_when_given_again(nursery, browser, api, model):
+    account = await account_of(api, await nursery.start(Issuer().serve))
+    extras = {"query": {"api-version": "1"}, "prices": {"m": {"input": 1, "output": 2}}}
+    await api.use_model(model.url, account_id=account, **extras)
+    page, moved = await browser.open(api), model.url.replace("127.0.0.1", "localhost")
+    await follow(page, "Settings")
+    await press(page, "Edit test")
+    await submit(page, Endpoint=moved)
+    await expect(page.get_by_role("dialog")).to_contain_text("sent to another server")
+    await page.get_by_label("Give this login again").check()
+    await submit(page)
+    await expect(page.get_by_role("dialog")).to_have_count(0)
+    after = (await api.get("/settings", group="providers"))["profiles"]["test"]
+    assert (after["endpoint"], after["query"], [*after["prices"]]) == (
+        moved,
+        extras["query"],
+        ["m"],
+    )
+
+
+async def test_a_key_in_a_servers_arguments_needs_consent_and_is_not_shown(browser, api):
+    page = await browser.open(api)
+    await follow(page, "Settings")
+    await follow(page, "MCP servers")
+    await press(page, "Add a server")
+    await page.get_by_label("Connect first").uncheck()
+    await submit(page, Name="files", Program="x", Arguments="--api-key\nHush-1")
+    await expect(page.get_by_role("alert")).to_contain_text("seems to hold a credential")
+    await page.get_by_label("Allow public secrets").check()
+    await submit(page)
+    await expect(rows(page)).to_contain_text("x --api-key ***")
 
 
 async def test_the_menu_changes_archives_and_deletes_a_session(browser, api, session, elsewhere):

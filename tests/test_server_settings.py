@@ -58,7 +58,7 @@ async def test_a_new_definition_inherits_no_secret_from_one_deleted_by_hand(api,
     await save(api, WEB | {"secrets": {"bearer_token": "hush"}})
     (home / "settings.json").write_text("{}")
     await save(api, WEB | {"secrets": {"headers": {"A": "new"}}})
-    assert secrets(home) == {"s": {"headers": {"A": "new"}}}
+    assert secrets(home) == {"s": {"headers": {"A": "new"}, "given_for": "http://127.0.0.1:9"}}
 
 
 @pytest.mark.parametrize(
@@ -118,8 +118,9 @@ async def test_what_changes_under_a_probe_stops_the_save(
 ):
     monkeypatch.setenv("REGION", "probed")
     region = {"environment": {"R": {"source": "env", "value": "REGION"}}}
-    await save(api, {"command": "old", "secrets": {"environment": {"K": "probed"}}} | region)
-    probing = Later(nursery, define(api, fields(server.after(gate.command))))
+    given = {"secrets": {"environment": {"K": "probed"}}} | region
+    await save(api, fields(server.after(gate.command)) | given)
+    probing = Later(nursery, define(api, {"disabled_tools": ["new"]}))
     await gate.reached()
     if changed == "group":
         await save(api, WEB, "other")
@@ -129,7 +130,7 @@ async def test_what_changes_under_a_probe_stops_the_save(
         monkeypatch.setenv("REGION", "untried")
     gate.open()
     assert (await probing).status == 412
-    assert (await definitions(api))["s"]["command"] == "old"
+    assert (await definitions(api))["s"]["disabled_tools"] == []
 
 
 @pytest.mark.parametrize("fault", ["unset", "exits"])

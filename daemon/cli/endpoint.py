@@ -115,7 +115,10 @@ class Endpoint:
         try:
             return _list_models(self.base, self._headers())
         except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
+            from owners.certificates import advice  # which loads ssl
+
             why = error if isinstance(error, OSError) else "its reply is not a list of models"
+            why = advice(error) or why
             raise ClientError(
                 f"Could not ask {self.base}/models which model to use: {why}."
             ) from None

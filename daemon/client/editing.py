@@ -10,7 +10,7 @@ from daemon.client.shapes import Application
 
 ATTEMPTS_MAX = 10
 
-_WRITE_ONLY = ("api_key", "secrets")
+_WRITE_ONLY = ("api_key", "secrets", "validate_connection", "allow_public_secrets")
 
 
 def holds(value: object, patch: object) -> bool:
@@ -21,7 +21,7 @@ def holds(value: object, patch: object) -> bool:
 
 def shows(group: Json, patch: Json) -> bool:
     """Whether the group reads as it would after the patch. Secrets cannot be compared."""
-    visible = {key: value for key, value in patch.items() if key != "validate_connection"}
+    visible = {key: value for key, value in patch.items() if key not in _WRITE_ONLY}
     for collection in visible.keys() & {"profiles", "definitions"}:
         visible[collection] = {
             name: entry and {key: entry[key] for key in entry if key not in _WRITE_ONLY}

@@ -39,6 +39,9 @@ def environment_without_keys() -> dict[str, str]:
 def daemon_environment(home: Home) -> dict[str, str]:
     variables = environment_without_keys()
     variables["CRECHE_HOME"] = str(home.root)
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):  # the daemon does not run in this folder
+        if variables.get(name) and os.pathsep not in variables[name]:
+            variables[name] = os.path.abspath(variables[name])
     _deactivate(variables)
     inherited = variables.pop("PYTHONPATH", "")
     entries = inherited.split(os.pathsep) if inherited else []

@@ -17,6 +17,7 @@ from owners.session import wire
 from owners.session.change import require_session
 from owners.session.messages import Reload, UpgradeKernel
 from owners.settings import ReadSettings
+from owners.settings.privacy import mask_arguments
 from owners.shapes import Json
 from owners.text import mend
 from store import StorageError
@@ -29,7 +30,13 @@ STOPPED_JOBS_MAX = 200
 _JOB_STOPPED = {"code": "kernel_upgraded", "detail": "It ended with the old kernel."}
 
 
-def _candidate(candidate: Candidate, quarantine: dict[str, Reason]) -> Json:
+def _description(candidate: Candidate, plan: Plan) -> str:
+    if candidate.kind != "mcp":
+        return candidate.description
+    return " ".join(mask_arguments(plan.settings.groups.mcp.definitions[candidate.id].words))
+
+
+def _candidate(candidate: Candidate, plan: Plan, quarantine: dict[str, Reason]) -> Json:
     document, feature = candidate.document, candidate.feature
     failure = quarantine.get(candidate.id) if candidate.kind == "mcp" else None
     real_path = document.real_path if document else None
@@ -37,7 +44,7 @@ def _candidate(candidate: Candidate, quarantine: dict[str, Reason]) -> Json:
         "id": candidate.id,
         "kind": candidate.kind,
         "title": candidate.title[:256],
-        "description": candidate.description[:4096],
+        "description": _description(candidate, plan)[:4096],
         "source": candidate.source[:4096],
         "resolved_source": real_path and mend(str(real_path))[:4096],
         "preference_key": candidate.preference_key,
@@ -76,7 +83,7 @@ def _page(daemon: Daemon, call: Call, name: str, revision: str, rows: Sequence[J
 def _discovery(daemon: Daemon, call: Call, plan: Plan, loaded: Composition | None) -> Json:
     kinds = [kind for section, kind in SECTIONS.items() if call["kind"] in (None, section)]
     quarantine, revision = loaded.quarantine() if loaded else {}, plan.catalog_revision
-    rows = [_candidate(each, quarantine) for each in plan.candidates if each.kind in kinds]
+    rows = [_candidate(each, plan, quarantine) for each in plan.candidates if each.kind in kinds]
     page = _page(daemon, call, "candidates", revision, rows)
     servers = loaded.leases.values() if loaded else []
     diagnostics = [*plan.found.diagnostics, *(why for lease in servers for why in lease.warnings)]

@@ -64,6 +64,7 @@ function fieldsFor(name, server = {}) {
     onlyIf(transport, (value) => value === "stdio", program),
     onlyIf(transport, (value) => value === "http", remote),
     checkbox("check", "Connect first, and save only if that works", true),
+    checkbox("allow", "Allow public secrets, which settings.json keeps in clear"),
   ];
 }
 
@@ -93,10 +94,11 @@ function patchOf({ transport, command, arguments: words, url, token, secrets: li
 }
 
 export function mcpPane(signal) {
-  async function change(saved, name, patch, check = false) {
+  async function change(saved, name, patch, choices = {}) {
     await changeSettings(saved, {
       definitions: { [name]: patch },
-      validate_connection: check,
+      validate_connection: "check" in choices,
+      allow_public_secrets: "allow" in choices,
     }).finally(content.reload);
     toast("Saved. A session that is open takes it up once you reload it from its menu.");
   }
@@ -110,7 +112,7 @@ export function mcpPane(signal) {
       if (!name && Object.hasOwn(definitions, id)) {
         throw new Error(`There is a server called ${id}. Choose another name.`);
       }
-      return change(saved, id, patchOf(values), "check" in values);
+      return change(saved, id, patchOf(values), values);
     }
 
     const fields = fieldsFor(name, name && definitions[name]);

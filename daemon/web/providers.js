@@ -65,6 +65,11 @@ function fieldsFor(name, profile, isNew, accounts) {
       input("key", "API key", { type: "password", hint }),
       profile.has_key && checkbox("forget", "Remove the saved key"),
     ),
+    onlyIf(
+      account,
+      (id) => Boolean(id) && id === profile.account_id,
+      checkbox("follow", "Give this login again, if the server has changed"),
+    ),
     sideBySide(model, effortField(profile.effort)),
   ];
 }
@@ -82,8 +87,6 @@ function patchOf({ protocol: chosen, endpoint, account, key = "", forget, model,
   };
 }
 
-const destinationOf = ({ endpoint, extension }) => endpoint ?? extension;
-
 /** Resolves to true if it was saved. The first profile leads on to a new session. */
 export async function editProfile(name, profile, isNew) {
   const [saved, { accounts }] = await Promise.all([readSettings("providers"), get("/auth")]);
@@ -94,11 +97,10 @@ export async function editProfile(name, profile, isNew) {
     if (isNew && Object.hasOwn(profiles, id)) {
       throw new Error(`There is a provider called ${id}. Choose another name.`);
     }
-    const [old, patch] = [isNew ? null : profiles[id], patchOf(values)];
-    const keepsKey = old?.has_key && patch.api_key === undefined;
-    if (keepsKey && destinationOf(patch) !== destinationOf(old)) {
-      throw new Error("The saved key would be sent to another server. Enter a key, or remove it.");
-    }
+    const patch = patchOf(values);
+    // To name an account is to let its token go to this endpoint, which only the user may do.
+    const isUnchanged = !isNew && patch.account_id === profiles[id].account_id;
+    if (isUnchanged && !("follow" in values)) delete patch.account_id;
     return changeSettings(saved, {
       default_profile: default_profile ?? id,
       profiles: { [id]: patch },

@@ -9,13 +9,14 @@ import trio
 from attrs import field, frozen
 
 from owners.refusal import Refusal
-from owners.runtime.providers.clients import Clients
+from owners.runtime.providers.clients import Clients, Untrusted
 from owners.shapes import Json
 
 REQUEST_SECONDS_MAX = 30.0
 BODY_BYTES_MAX = 256 * 1024
 QUOTE_CHARS_MAX = 300
 TOKEN_CHARS_MAX = 32 * 1024
+UNTRUSTED = "issuer_untrusted"
 
 
 def failure(code: str, detail: str) -> Refusal:
@@ -104,6 +105,8 @@ class Peer:
                         body += chunk
                         if len(body) > BODY_BYTES_MAX:
                             reading.cancel()
+        except Untrusted as error:
+            raise failure(UNTRUSTED, f"Cannot use {host}: {error}.") from None
         except httpx2.ConnectError as error:  # nothing was sent yet, so its words are harmless
             raise unavailable(f"Cannot connect to {host}: {self.quote(str(error))}.") from None
         except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:

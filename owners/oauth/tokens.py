@@ -9,7 +9,7 @@ import trio
 from owners.identity import Clock
 from owners.mailbox import Promise
 from owners.oauth import accounts
-from owners.oauth.peer import Peer
+from owners.oauth.peer import UNTRUSTED, Peer
 from owners.refusal import Refusal
 from owners.runtime.providers.clients import Clients
 from owners.runtime.providers.transport import login_required
@@ -93,7 +93,8 @@ class Tokens:
         try:
             result: Account | Refusal = await self._renewed(account_id, stale)
         except Refusal as refusal:
-            result = login_required(str(refusal)) if refusal.is_final else refusal
+            would_login_help = refusal.is_final and refusal.problem.code != UNTRUSTED
+            result = login_required(str(refusal)) if would_login_help else refusal
         except StorageError as error:
             result = Refusal(503, error.code, str(error))
         except Exception:

@@ -5,24 +5,14 @@ from pathlib import Path
 from typing import Any
 
 import trio
-from attrs import evolve, field, frozen
+from attrs import field, frozen
 
 from owners.mailbox import Mailbox, Message
 from owners.refusal import Refusal, invalid
 from owners.settings.files import SettingsFiles
-from owners.settings.groups import (
-    CREDENTIALS,
-    SETTINGS,
-    Documents,
-    Groups,
-    Secrets,
-    Snapshot,
-    apply_patch,
-    read_groups,
-    read_secrets,
-    require_agreement,
-)
+from owners.settings.groups import CREDENTIALS, Documents, Groups, Secrets, Snapshot
 from owners.settings.mcp import Server
+from owners.settings.patching import apply_patch, reading, with_grants_noted
 from owners.shapes import Json, merge_patch
 from store.held import Held
 
@@ -77,27 +67,30 @@ class Settings:
         """Every secret in use, after those lately retired, for whoever must keep them out."""
         self._files, self._held = SettingsFiles(home), held
         self._thread = trio.CapacityLimiter(1)
-        self._documents: Documents | None = None
-
-    def _snapshot(self, documents: Documents) -> Snapshot:
-        public, secrets = read_groups(documents[SETTINGS]), read_secrets(documents[CREDENTIALS])
-        return evolve(self.latest, groups=public, secrets=secrets)
+        self._on_disk: Documents = {}
+        self._documents: Documents = {}
+        """The same, but with what each secret is for, even if that could not be written."""
 
     async def _read(self) -> Documents:
         documents = await trio.to_thread.run_sync(self._files.load, limiter=self._thread)
-        if documents != self._documents:
-            self.latest, self._documents = self._snapshot(documents), documents
+        if documents != self._on_disk:
+            self._on_disk, settings = documents, reading(documents, self.latest)
+            noted = with_grants_noted(documents[CREDENTIALS], settings)
+            self._documents = documents | {CREDENTIALS: noted}
+            if noted != documents[CREDENTIALS]:
+                await trio.to_thread.run_sync(self._files.annotate, noted, limiter=self._thread)
+                settings = reading(self._documents, settings)
+            self.latest = settings
             in_use = dict.fromkeys(self.latest.secret_values())
             retired = [secret for secret in self.known_secrets if secret not in in_use]
             self.known_secrets = dict.fromkeys(retired[-RETIRED_SECRETS_MAX:]) | in_use
-        return documents
+        return self._documents
 
     def _candidate(self, old: Documents, request: PatchSettings) -> tuple[Documents, Snapshot]:
         if request.revision != self.latest.revision(request.group):
             raise _changed(request.group)
-        replacements = apply_patch(old, self.latest.groups, request.group, request.patch)
-        candidate = self._snapshot(old | replacements)
-        require_agreement(candidate, request.group, request.patch)
+        replacements = apply_patch(old, self.latest, request.group, request.patch)
+        candidate = reading(old | replacements, self.latest)
         if not all(_still_resolves(candidate, server) for server in request.probed):
             raise _changed(request.group)
         return replacements, candidate

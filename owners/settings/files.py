@@ -106,6 +106,15 @@ class SettingsFiles:
                 "space and the folder is writable."
             ) from None
 
+    def annotate(self, credentials: Json) -> None:
+        """Replace creds.json if that can be done: it may be a link to a read-only file."""
+        target = self._target(CREDENTIALS)
+        with suppress(OSError, ValueError):
+            write_private(_staged(target), render(CREDENTIALS, credentials))
+            _staged(target).replace(target)
+            sync_directory(target.parent)
+        self.discard_staged()
+
     def discard_staged(self) -> None:
         """Remove what a save left lying about, which may hold secrets."""
         for target in (self._record, *map(self._target, _CHECKS)):

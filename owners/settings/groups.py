@@ -3,7 +3,6 @@
 import hmac
 import os
 from collections.abc import Collection, Iterator
-from functools import reduce
 
 import orjson
 from attrs import Factory, field, fields_dict, frozen
@@ -11,11 +10,12 @@ from attrs.validators import deep_iterable, max_len
 
 from owners.settings import cache_policies, mcp, providers, rules
 from owners.settings.accounts import Account
+from owners.settings.grants import Grant
 from owners.settings.mcp import Mcp, McpSecrets, Server
 from owners.settings.policy import Policy
 from owners.settings.providers import Providers, ProviderSecrets
 from owners.settings.strays import refuse_strays
-from owners.shapes import Json, merge_patch, strict, structure
+from owners.shapes import Json, strict, structure
 
 SETTINGS, CREDENTIALS = "settings.json", "creds.json"
 Documents = dict[str, Json]
@@ -92,9 +92,8 @@ class Snapshot:
     secrets: Secrets
     signing_key: bytes
 
-    def api_key(self, profile: str) -> str | None:
-        secrets = self.secrets.providers.get(profile)
-        return secrets.api_key if secrets else None
+    def provider_secrets(self, name: str) -> ProviderSecrets:
+        return self.secrets.providers.get(name) or ProviderSecrets()
 
     def mcp_secrets(self, name: str) -> McpSecrets:
         return self.secrets.mcp.get(name) or McpSecrets()
@@ -104,8 +103,17 @@ class Snapshot:
         definition = self.groups.mcp.definitions[name]
         return mcp.resolve(name, definition, self.mcp_secrets(name), os.environ)
 
+    def grant(self, group: str, name: str) -> Grant:
+        if group == "mcp":
+            return mcp.grant(self.groups.mcp.definitions[name], self.mcp_secrets(name))
+        profile = self.groups.providers.profiles[name]
+        account = self.secrets.accounts.get(profile.account_id or "")
+        return providers.grant(profile, self.provider_secrets(name), account)
+
     def secret_values(self) -> Iterator[str]:
-        yield from (provider.api_key for provider in self.secrets.providers.values())
+        profiles = self.groups.providers.profiles
+        for name in {*profiles, *self.secrets.providers}:
+            yield from providers.secret_values(profiles.get(name), self.provider_secrets(name))
         for account in self.secrets.accounts.values():
             yield from account.secrets()
         definitions = self.groups.mcp.definitions
@@ -122,49 +130,16 @@ class Snapshot:
         value: Json = strict.unstructure(getattr(self.groups, group))
         if group == "providers":
             for name, profile in value["profiles"].items():
-                profile["has_key"] = name in self.secrets.providers
+                secrets = self.provider_secrets(name)
+                profile |= providers.masked(profile)
+                profile |= {"has_key": bool(secrets.api_key), "secret_presence": secrets.presence()}
         elif group == "mcp":
             for name, definition in value["definitions"].items():
+                definition |= mcp.masked(definition)
                 definition["secret_presence"] = self.mcp_secrets(name).presence()
         elif group == "models":
             value["cache_ttl_priors"] = cache_policies.priors()
         return value
 
     def revision(self, group: str) -> str:
-        return self.sign([group, self.public(group), getattr(self.secrets, group, None)])
-
-
-def apply_patch(documents: Documents, before: Groups, group: str, patch: Json) -> Documents:
-    """The complete replacement of each file that the patch touches."""
-    secret: list[Json] = []
-    if group == "providers":
-        patch, keys = providers.split_patch(patch, before.providers)
-        secret = [keys]
-    elif group == "mcp":
-        patch, secret = mcp.split_patch(patch, before.mcp)
-    replacements = {SETTINGS: merge_patch(documents[SETTINGS], {group: patch})}
-    if secret:
-        patches = ({group: step} for step in secret)
-        replacements[CREDENTIALS] = reduce(merge_patch, patches, documents[CREDENTIALS])
-    return replacements
-
-
-def require_agreement(candidate: Snapshot, group: str, patch: Json) -> None:
-    """Raises ValueError where what the patch names does not fit the secrets beside it."""
-    if group == "providers":
-        for name in candidate.groups.providers.profiles.keys() & patch.get("profiles", {}):
-            profile = candidate.groups.providers.profiles[name]
-            account = candidate.secrets.accounts.get(account_id := profile.account_id or "")
-            if account_id and account is None:
-                raise ValueError(f"the 'account_id' of {name!r} names no account; log in first")
-            if account and not (profile.endpoint or account.endpoint):
-                raise ValueError(f"{name!r} needs the 'endpoint' that its account's token is for")
-            if account_id and candidate.api_key(name):
-                raise ValueError(f"{name!r} has both a key and an account; null one of them")
-    elif group == "mcp":
-        definitions = candidate.groups.mcp.definitions
-        for name in definitions.keys() & patch.get("definitions", {}):
-            try:
-                mcp.require_one_source(definitions[name], candidate.mcp_secrets(name))
-            except ValueError as error:
-                raise ValueError(f"in {name!r}, {error}") from None
+        return self.sign([group, getattr(self.groups, group), getattr(self.secrets, group, None)])

@@ -1,24 +1,24 @@
 """The `mcp` group: definitions of servers, their secrets, and what the two resolve to."""
 
 import re
-from collections.abc import Iterator, Mapping
+import shlex
+from collections.abc import Collection, Iterator, Mapping
 from typing import Any, Literal
 
 from attrs import Factory, field, frozen
 from attrs.validators import deep_iterable, ge, le, max_len, optional
 
-from owners.settings import rules
-from owners.shapes import Json
+from owners.settings import privacy, rules
+from owners.settings.grants import Grant, origin
+from owners.shapes import Json, strict
 
 DEFINITIONS_MAX = 100
 VALUES_MAX = 200
 
 _tool_names: Any = deep_iterable(max_len(256), max_len(1000))
 _VARIABLE = re.compile(r"[^=\0]{1,256}")
-# A password such as "postgres" is kept private, but to hide it everywhere would mangle code.
-_PLAIN_WORD = re.compile("[a-z]{1,12}")
-_HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,256}")
-_HEADER_VALUE = re.compile(r"([!-~]([\t -~]*[!-~])?)?")
+_VALUE_MAPS = ("environment", "headers")
+_ADDRESS = ("command", "arguments", "cwd", "url")
 
 
 @frozen
@@ -57,6 +57,11 @@ class Definition:
         if unwanted := [name for name in foreign if getattr(self, name)]:
             raise ValueError(f"the {self.transport} transport takes no {' or '.join(unwanted)}")
 
+    @property
+    def words(self) -> list[str]:
+        """Its URL, or its command line."""
+        return [self.url or self.command or "", *self.arguments]
+
 
 @frozen
 class Mcp:
@@ -70,6 +75,7 @@ class McpSecrets:
     bearer_token: str | None = field(default=None, validator=optional(rules.header_safe))
     environment: dict[str, str] = field(factory=dict, validator=max_len(VALUES_MAX))
     headers: dict[str, str] = field(factory=dict, validator=max_len(VALUES_MAX))
+    given_for: str | None = None
 
     def presence(self) -> Json:
         return {
@@ -95,11 +101,10 @@ def require_one_source(definition: Definition, secrets: McpSecrets) -> None:
     """Raises ValueError unless each value comes from one place, and suits the transport."""
     variables = [*definition.environment, *secrets.environment]
     headers = [name.lower() for name in (*definition.headers, *secrets.headers)]
-    for names, form in ((variables, _VARIABLE), (headers, _HEADER_NAME)):
+    for names, form in ((variables, _VARIABLE), (headers, rules.HEADER_NAME)):
         if not all(map(form.fullmatch, names)):
             raise ValueError("a header or a variable has a name that none can have")
-        if twice := sorted({name for name in names if names.count(name) > 1}):
-            raise ValueError(f"{', '.join(twice)} is given twice; null one in the same patch")
+        rules.require_once(names)
     bearers = [definition.bearer_token_env_var, secrets.bearer_token, "authorization" in headers]
     if sum(map(bool, bearers)) > 1:
         raise ValueError(
@@ -109,6 +114,19 @@ def require_one_source(definition: Definition, secrets: McpSecrets) -> None:
     is_http = definition.transport == "http"
     if secrets.environment if is_http else secrets.headers or secrets.bearer_token:
         raise ValueError(f"it has secrets that the {definition.transport} transport cannot use")
+
+
+def grant(definition: Definition, secrets: McpSecrets) -> Grant:
+    """A variable of the daemon's counts as a secret, whatever its name."""
+    names = ["bearer_token"] if secrets.bearer_token else []
+    names += ["bearer_token_env_var"] if definition.bearer_token_env_var else []
+    for kind in _VALUE_MAPS:
+        lent = [name for name, given in getattr(definition, kind).items() if given.source == "env"]
+        names += [f"{kind}.{name}" for name in (*lent, *getattr(secrets, kind))]
+    if definition.url:
+        return Grant(names, secrets.given_for, origin(definition.url))
+    folder = f" in {definition.cwd}" if definition.cwd else ""
+    return Grant(names, secrets.given_for, shlex.join(definition.words) + folder, is_command=True)
 
 
 def resolve(
@@ -122,46 +140,69 @@ def resolve(
         return variables[given.value] if given.source == "env" else given.value
 
     require_one_source(definition, secrets)
+    grant(definition, secrets).require_in_place()
     environment = {key: value_of(given) for key, given in definition.environment.items()}
     headers = {key: value_of(given) for key, given in definition.headers.items()}
     environment, headers = environment | secrets.environment, headers | secrets.headers
     variable = definition.bearer_token_env_var
     if bearer := value_of(ValueSource("env", variable)) if variable else secrets.bearer_token:
         headers["Authorization"] = f"Bearer {bearer}"
-    unfit = [key for key, value in headers.items() if not _HEADER_VALUE.fullmatch(value)]
+    unfit = [key for key, value in headers.items() if not rules.HEADER_VALUE.fullmatch(value)]
     if unfit := unfit + [key for key, value in environment.items() if "\0" in value]:
         raise ValueError(f"the value of {unfit[0]} holds a character that cannot be sent")
     return Server(name, definition, environment, headers)
 
 
+def exposed(definition: Json, known: Collection[str] = ()) -> privacy.Exposed:
+    return [
+        (kind, name, given["value"])
+        for kind in _VALUE_MAPS
+        for name, given in definition.get(kind, {}).items()
+        if given["source"] == "literal" and privacy.is_secret(name, given["value"], known)
+    ]
+
+
+def masked(definition: Json, known: Collection[str] = ()) -> Json:
+    """Without any credential that is among the public fields."""
+    shown = dict(definition)
+    shown["arguments"] = privacy.mask_arguments(definition["arguments"], known)
+    for name in ("command", "cwd", "url"):
+        shown[name] = definition[name] and privacy.mask(definition[name], known)
+    for kind, name, _ in exposed(definition, known):
+        shown[kind] = shown[kind] | {name: {"source": "literal", "value": privacy.HIDDEN}}
+    return shown
+
+
+def require_clean_address(
+    new: Json, old: Json | None = None, *, is_allowed: bool, known: Collection[str] = ()
+) -> None:
+    """A command line or a URL cannot be secret. Raises ValueError if a new one should be."""
+
+    def address(definition: Json) -> str:
+        return repr([definition[name] for name in _ADDRESS])
+
+    place, way = ("URL", "header") if new["url"] else ("command line", "variable")
+    if old and address(old) == address(new):
+        return
+    if old and address(old) != address(masked(old)) and privacy.HIDDEN in address(new):
+        raise ValueError(f"the {place} has changed, so give again what {privacy.HIDDEN} hides")
+    if address(new) != address(masked(new, known)) and not is_allowed:
+        raise ValueError(
+            f"the {place} seems to hold a credential, which would not be kept secret there. "
+            f"Pass it in a {way}, or set allow_public_secrets (--allow-public-secrets)"
+        )
+
+
 def secret_values(
     definition: Definition | None, secrets: McpSecrets, variables: Mapping[str, str]
 ) -> Iterator[str]:
-    """Those stored as secrets, and those taken from the environment that look like one."""
-    headers = list(secrets.headers.values())
+    """Those stored as secrets, and whatever else the server is given that looks like one."""
+    found: list[object] = [secrets.bearer_token, secrets.environment, secrets.headers]
     if definition:
-        headers.append(variables.get(definition.bearer_token_env_var or "", ""))
+        found += privacy.credentials_among(definition.words)
+        found += (value for _, _, value in exposed(strict.unstructure(definition)))
+        found.append(variables.get(definition.bearer_token_env_var or ""))
         for key, given in (*definition.environment.items(), *definition.headers.items()):
-            names = (key.replace("-", "_"), given.value)
-            if given.source == "env" and any(map(rules.looks_private, names)):
-                headers.append(variables.get(given.value, ""))
-    credentials = (value.partition(" ")[2] for value in headers)  # as in "Bearer ..."
-    found = (secrets.bearer_token, *secrets.environment.values(), *headers, *credentials)
-    return (value for value in found if value and not _PLAIN_WORD.fullmatch(value))
-
-
-def split_patch(patch: Json, existing: Mcp) -> tuple[Json, list[Json]]:
-    """What of the patch is for the public file, and the patches, in order, for the secret one."""
-    public: Json = {}
-    secret: Json = {}
-    for name, definition in patch.get("definitions", {}).items():
-        public[name] = definition and {k: v for k, v in definition.items() if k != "secrets"}
-        if definition is not None and name not in existing.definitions:
-            public[name] = {"transport": "http" if definition.get("url") else "stdio"} | public[
-                name
-            ]
-        if definition and definition.get("secrets"):
-            secret[name] = definition["secrets"]
-    # A new definition must not inherit the secrets of a namesake that was deleted by hand.
-    dropped = [name for name in public if public[name] is None or name not in existing.definitions]
-    return {"definitions": public}, [dict.fromkeys(dropped), secret]
+            if given.source == "env" and any(map(privacy.is_private_name, (key, given.value))):
+                found.append(variables.get(given.value))
+    return privacy.to_withhold(found)

@@ -1,15 +1,29 @@
 """The `providers` group: profiles, and their keys."""
 
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
-from attrs import Attribute, field, frozen
+import orjson
+from attrs import Attribute, Factory, field, frozen
 from attrs.validators import deep_iterable, ge, le, max_len, optional
 
-from owners.settings import rules
-from owners.shapes import Json
+from owners.settings import privacy, rules
+from owners.settings.accounts import Account
+from owners.settings.grants import Grant, origin
+from owners.shapes import Json, strict
+
+Protocol = Literal["chat_completions", "responses", "anthropic"]
+
+DEFAULT_ENDPOINTS: Mapping[Protocol, str] = {
+    "chat_completions": "https://api.openai.com/v1",
+    "responses": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com/v1",
+}
 
 PROFILES_MAX = 200
 PRICES_MAX = 200
+EXTRAS_MAX = 100
+BODY_LEVELS_MAX = 16
 PRICE_USD_MAX = 10**6
 TOKENS_MAX = 10**9
 TIMEOUT_MS_MAX = 24 * 3600 * 1000
@@ -17,6 +31,11 @@ TIMEOUT_MS_MAX = 24 * 3600 * 1000
 _tokens: Any = optional([ge(1), le(TOKENS_MAX)])
 _timeout: Any = optional([ge(1), le(TIMEOUT_MS_MAX)])
 _dollars: Any = [ge(0), le(PRICE_USD_MAX)]
+
+_EXTRAS = ("headers", "query", "body")
+_OWN_HEADERS = {"host", "connection", "content-length", "content-type", "transfer-encoding"}
+_OWN_HEADERS |= {"accept", "accept-encoding"}
+_OWN_FIELDS = {"model", "stream", "messages", "input", "system", "instructions", "tools"}
 
 
 def _base_url(_: object, __: "Attribute[Any]", url: str) -> None:
@@ -36,8 +55,44 @@ class Price:
     cache_write: float | None = field(default=None, validator=optional(_dollars))
 
 
+def _levels(value: object) -> int:
+    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return max((1 + _levels(item) for item in items), default=0)
+
+
+@frozen(kw_only=True, repr=False)
+class Extras:
+    """What to add to each request. The body's fields are a merge patch."""
+
+    headers: dict[str, str] = Factory(dict)
+    query: dict[str, str] = Factory(dict)
+    body: Json = Factory(dict)
+
+    def joined(self, other: "Extras") -> "Extras":
+        return Extras(**{kind: getattr(self, kind) | getattr(other, kind) for kind in _EXTRAS})
+
+
+@frozen(kw_only=True, repr=False)
+class _CheckedExtras(Extras):
+    def __attrs_post_init__(self) -> None:
+        if max(len(self.headers), len(self.query), len(self.body)) > EXTRAS_MAX:
+            raise ValueError(f"'headers', 'query' and 'body' take {EXTRAS_MAX} names each")
+        for name, value in self.headers.items():
+            if not (rules.HEADER_NAME.fullmatch(name) and rules.HEADER_VALUE.fullmatch(value)):
+                raise ValueError("a header's name or value holds a character that cannot be sent")
+        ours = _OWN_HEADERS & set(map(str.lower, self.headers)) | _OWN_FIELDS & self.body.keys()
+        if ours:
+            raise ValueError(f"creche alone sets {' and '.join(sorted(ours))}")
+        if _levels(self.body) > BODY_LEVELS_MAX:
+            raise ValueError(f"'body' is over {BODY_LEVELS_MAX} levels deep")
+        try:
+            orjson.dumps(self.body)
+        except TypeError:
+            raise ValueError("'body' holds an integer of over 64 bits") from None
+
+
 @frozen
-class Profile:
+class Profile(_CheckedExtras):
     extension: Literal["openai", "anthropic"]
     model: str = field(validator=rules.name)
     endpoint: str | None = field(default=None, validator=optional(_base_url))
@@ -56,6 +111,13 @@ class Profile:
     )
     """By model ID."""
 
+    @property
+    def spoken(self) -> Protocol:
+        return "anthropic" if self.extension == "anthropic" else self.protocol
+
+    def url(self, account: Account | None) -> str:
+        return self.endpoint or (account and account.endpoint) or DEFAULT_ENDPOINTS[self.spoken]
+
 
 @frozen
 class Providers:
@@ -73,18 +135,44 @@ class Providers:
 
 
 @frozen(repr=False)
-class ProviderSecrets:
-    api_key: str = field(validator=rules.header_safe)
+class ProviderSecrets(_CheckedExtras):
+    api_key: str | None = field(default=None, validator=optional(rules.header_safe))
+    given_for: str | None = None
+
+    def presence(self) -> Json:
+        return {kind: sorted(getattr(self, kind)) for kind in _EXTRAS}
 
 
-def split_patch(patch: Json, existing: Providers) -> tuple[Json, Json]:
-    """What of the patch is for the public file, and what for the secret one."""
-    public: Json = {}
-    secret: Json = {}
-    for name, profile in patch.get("profiles", {}).items():
-        public[name] = profile and {key: profile[key] for key in profile if key != "api_key"}
-        # A new profile must not inherit the key of a namesake that was deleted by hand.
-        if profile is None or "api_key" in profile or name not in existing.profiles:
-            api_key = (profile or {}).get("api_key")
-            secret[name] = api_key and {"api_key": api_key}
-    return patch | {"profiles": public}, secret
+def require_one_source(profile: Profile, secrets: ProviderSecrets) -> None:
+    rules.require_once([name.lower() for name in (*profile.headers, *secrets.headers)])
+    rules.require_once([*profile.query, *secrets.query])
+    rules.require_once([*profile.body, *secrets.body])
+
+
+def grant(profile: Profile, secrets: ProviderSecrets, account: Account | None) -> Grant:
+    names = [f"{kind}.{name}" for kind in _EXTRAS for name in getattr(secrets, kind)]
+    names += ["api_key"] if secrets.api_key else []
+    names += ["account_id"] if profile.account_id else []
+    return Grant(names, secrets.given_for, origin(profile.url(account)))
+
+
+def exposed(profile: Json) -> privacy.Exposed:
+    return [
+        (kind, name, value)
+        for kind in _EXTRAS
+        for name, value in profile.get(kind, {}).items()
+        if privacy.is_secret(name, value)
+    ]
+
+
+def masked(profile: Json) -> Json:
+    """Without any credential that an edit by hand has left among the public fields."""
+    for kind, name, _ in exposed(profile):
+        profile = profile | {kind: profile[kind] | {name: privacy.HIDDEN}}
+    return profile
+
+
+def secret_values(profile: Profile | None, secrets: ProviderSecrets) -> Iterator[str]:
+    public = [value for _, _, value in exposed(strict.unstructure(profile))] if profile else []
+    yield from filter(None, [secrets.api_key])
+    yield from privacy.to_withhold([secrets.headers, secrets.query, secrets.body, public])

@@ -1,6 +1,7 @@
 """What the settings ask of a name, a URL and a credential. No message quotes a value."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,6 +9,9 @@ from attrs import Attribute
 from attrs.validators import and_, max_len, min_len
 
 name: Any = and_(min_len(1), max_len(512))
+
+HEADER_NAME = re.compile(r"[!#$%&'*+.^_`|~0-9A-Za-z-]{1,256}")
+HEADER_VALUE = re.compile(r"([!-~]([\t -~]*[!-~])?)?")
 
 _PRIVATE_NAME = re.compile(
     r"""
@@ -39,3 +43,8 @@ def is_web_url(url: str) -> bool:
 def header_safe(_: object, attribute: "Attribute[Any]", key: str) -> None:
     if not re.fullmatch("[!-~]+", key):
         raise ValueError(f"'{attribute.name}' must be printable ASCII, with no space or line break")
+
+
+def require_once(names: Sequence[str]) -> None:
+    if twice := sorted({name for name in names if names.count(name) > 1}):
+        raise ValueError(f"{', '.join(twice)} is given twice; null one in the same patch")

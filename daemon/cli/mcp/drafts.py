@@ -8,9 +8,9 @@ from urllib.parse import unquote
 
 from attrs import Factory, define, evolve
 
-from daemon.cli.mcp import privacy
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
+from owners.settings import privacy
 
 TEXT_CHARS_MAX = 16384
 

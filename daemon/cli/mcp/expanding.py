@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from daemon.cli import asking
-from daemon.cli.mcp.privacy import is_private_name
 from daemon.cli.screen import Screen
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
+from owners.settings.privacy import is_private_name
 
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 _VARIABLE = re.compile(r"(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>.*))?", re.DOTALL)

@@ -1,32 +1,18 @@
 """Showing, saving and removing definitions."""
 
 import shlex
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 
 from attrs import frozen
 
-from daemon.cli.mcp import drafts, privacy
+from daemon.cli.mcp import drafts
 from daemon.cli.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json
 from daemon.client.editing import edit, shows
 from daemon.client.errors import ClientError, Refused
 from daemon.client.shapes import Application
-
-
-def _masked(definition: Json, known: Collection[str] = ()) -> Json:
-    """Without any credential that is, or would be, among the public fields."""
-    masked = definition | {"arguments": privacy.mask_arguments(definition["arguments"], known)}
-    for name in ("command", "cwd", "url"):
-        masked[name] = definition[name] and privacy.mask(definition[name], known)
-    for kind in ("environment", "headers"):
-        masked[kind] = {
-            name: given | {"value": privacy.HIDDEN}
-            if given["source"] == "literal" and privacy.is_secret(name, given["value"], known)
-            else given
-            for name, given in definition[kind].items()
-        }
-    return masked
+from owners.settings import mcp, privacy
 
 
 def _describe(name: str, masked: Json, secrets: Json) -> list[str]:
@@ -50,8 +36,7 @@ def _describe(name: str, masked: Json, secrets: Json) -> list[str]:
 
 
 def show(client: Client, screen: Screen, *, as_json: bool) -> None:
-    definitions = client.settings("mcp")[0]["definitions"]
-    masked = {name: _masked(definitions[name]) for name in sorted(definitions)}
+    masked = dict(sorted(client.settings("mcp")[0]["definitions"].items()))
     if as_json:
         screen.json({"definitions": masked})
         return
@@ -98,15 +83,12 @@ class Saving:
         self, client: Client, screen: Screen, name: str, draft: drafts.Draft, *notes: str
     ) -> Application | None:
         """Shows what the server runs before anything is run."""
-        new = drafts.definition(draft)
-        masked = _masked(new, draft.known_secrets)
-        screen.report(*_describe(name, masked, new["secrets"]), *notes)
-        if masked != new and not self.allow_public_secrets:
-            place, way = ("URL", "a header") if new["url"] else ("command line", "a variable")
-            raise ClientError(
-                f"Its {place} seems to hold a credential, shown as {privacy.HIDDEN}, which would "
-                f"not be kept secret there. Pass it in {way}, or add --allow-public-secrets."
-            )
+        new, known = drafts.definition(draft), draft.known_secrets
+        screen.report(*_describe(name, mcp.masked(new, known), new["secrets"]), *notes)
+        try:  # The daemon's own rule. But it sees no dry run, nor which variables were expanded.
+            mcp.require_clean_address(new, is_allowed=self.allow_public_secrets, known=known)
+        except ValueError as error:
+            raise ClientError(f"As *** shows, {error}.") from None
         if self.dry_run:
             return None
         screen.hint(f"Connecting to {name}…")
@@ -121,7 +103,8 @@ class Saving:
         old = group["definitions"].get(name)
         patch = {"definitions": {name: drafts.replacing(old, new) if old else new}}
         if old is None or self.replace:
-            return patch | {"validate_connection": not self.no_check}
+            consent = {"allow_public_secrets": self.allow_public_secrets}
+            return patch | consent | {"validate_connection": not self.no_check}
         has_secrets = any([*new["secrets"].values(), *old["secret_presence"].values()])
         if shows(group, patch) and not has_secrets:
             return None

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from daemon.cli.declaring import TEXT, json_option, perform_with_daemon
+from daemon.cli.declaring import FILLED, TEXT, json_option, perform_with_daemon
 
 _name = click.argument("name", type=TEXT)
 _endpoint = click.option(
@@ -113,6 +113,29 @@ def price_model(name: str, model: str, remove: bool, **price: float | None) -> N
         raise click.UsageError("A price is a number of dollars, 0 or more.")
     wanted = None if remove else price
     perform_with_daemon(lambda client, screen: saved.price(client, screen, name, model, wanted))
+
+
+@provider.command("extra")
+@click.argument("profile", type=TEXT)
+@click.argument("place", type=click.Choice(["header", "query", "body"]))
+@click.argument("name", type=FILLED)
+@click.argument("value", type=TEXT, required=False)
+@click.option("--secret-stdin", is_flag=True, help="Read a secret value from a prompt, or a pipe.")
+@click.option("--secret-env", metavar="VARIABLE", help="Copy a secret value from this variable.")
+@click.option("--remove", is_flag=True, help="Stop sending it.")
+def extra(**options: Any) -> None:
+    """Add a header, a query field or a body field to a profile's requests.
+
+    A body's VALUE is JSON, or else text. A secret is saved in creds.json, and is never shown.
+
+    \b
+      creche provider extra azure query api-version 2024-10-21
+      creche provider extra azure header api-key --secret-stdin
+      creche provider extra openrouter body provider '{"sort": "price"}'
+    """
+    from daemon.cli.providers.extras import Extra
+
+    perform_with_daemon(Extra(**options).carry_out)
 
 
 @provider.command("remove")

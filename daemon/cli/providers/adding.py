@@ -129,17 +129,12 @@ class Addition:
         changes = self._access(screen) or {}
         if self.endpoint:
             url = base_url(self.endpoint)
-            if not changes and url != endpoint_of(old) and (old.has_key or old.account_id):
-                raise ClientError(
-                    "The saved key or account would be sent to the new endpoint. "
-                    "Give --key-stdin, --key-env, --account or --no-key with it."
-                )
             service = _service_at(url)
             changes |= PROTOCOLS[service.protocol] if service and not self.protocol else {}
             changes["endpoint"] = service.url if service else url
         changes |= PROTOCOLS[self.protocol] if self.protocol else {}
         if (extension := changes.get("extension", old.extension)) != old.extension:
-            changes.setdefault("endpoint", endpoint_of(old))  # or the key would change vendors
+            changes.setdefault("endpoint", endpoint_of(old))  # or it would change vendors
         if extension == "anthropic" and "endpoint" in changes:
             changes["endpoint"] = ANTHROPIC.base(changes["endpoint"])
         return changes | ({"model": self.model} if self.model else {})

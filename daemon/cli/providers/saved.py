@@ -1,5 +1,8 @@
 """`creche provider list`, `use`, `price` and `remove`."""
 
+import json
+from collections.abc import Iterator
+
 from attrs import asdict
 
 from daemon.cli.profiles import no_default
@@ -20,6 +23,12 @@ def require(providers: Providers, name: str) -> None:
         raise ClientError(f"No profile is named {name!r}. There are: {others}.")
 
 
+def _extras(name: str, profile: Json) -> Iterator[tuple[str, ...]]:
+    for place, secret in profile.get("secret_presence", {}).items():
+        for key, value in (profile[place] | dict.fromkeys(secret, "***")).items():
+            yield f"  {name}", place, key, value if isinstance(value, str) else json.dumps(value)
+
+
 def show(client: Client, screen: Screen, *, as_json: bool) -> None:
     group, signed_in = client.settings("providers")[0], Auth(client.link).overview().accounts
     if as_json:
@@ -37,6 +46,8 @@ def show(client: Client, screen: Screen, *, as_json: bool) -> None:
     ]
     if rows:
         screen.table(("  PROFILE", "MODEL", "ENDPOINT", "ACCESS"), *rows)
+    if extras := [row for item in sorted(group["profiles"].items()) for row in _extras(*item)]:
+        screen.table(("  PROFILE", "ADDS TO", "NAME", "VALUE"), *extras)
     if signed_in:
         screen.table(("  ACCOUNT", "PROVIDER", "LABEL"), *map(accounts.row, signed_in))
     if providers.default_profile is None:

@@ -9,6 +9,7 @@ import trio
 from owners.refusal import Refusal
 from owners.runtime.catalog import listing
 from owners.runtime.catalog.listing import LLAMA_CPP, LM_STUDIO, OLLAMA, Listed
+from owners.runtime.providers.clients import Untrusted
 from owners.runtime.providers.target import Target
 from owners.runtime.providers.transport import Transport
 
@@ -97,7 +98,7 @@ async def _add_loaded_sizes(
 async def _get(transport: Transport, target: Target, url: str, /, **query: str) -> object:
     """None if there is no such route. Redirects are not followed, as the key would go along."""
     headers = {**target.headers(), "Accept": "application/json", "Accept-Encoding": "identity"}
-    body = bytearray()
+    body, query = bytearray(), target.extras.query | query
     try:
         client = transport.client_for(target.endpoint)
         async with client.stream("GET", url, params=query, headers=headers) as response:
@@ -112,6 +113,8 @@ async def _get(transport: Transport, target: Target, url: str, /, **query: str) 
                     body += chunk
                     if len(body) > BODY_BYTES_MAX:
                         reading.cancel()
+    except Untrusted as error:
+        raise Unanswered(str(error)) from None
     except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
         raise Unanswered(f"it cannot be reached ({type(error).__name__})") from None
     if len(body) > BODY_BYTES_MAX:

@@ -66,7 +66,7 @@ class Listings:
         slot.asked_at = self._clock()
 
     def _slot(self, target: Target) -> _Slot:
-        key = target.endpoint, target.protocol == "anthropic", target.account_id or target.api_key
+        key = target.endpoint, target.protocol == "anthropic", target.caller
         slot = self._slots[key] = self._slots.pop(key) if key in self._slots else _Slot()
         if len(self._slots) > ENDPOINTS_MAX:
             del self._slots[next(iter(self._slots))]

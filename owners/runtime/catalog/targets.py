@@ -1,11 +1,14 @@
 """The one place where a provider profile becomes a target."""
 
+from contextlib import suppress
+
 from attrs import evolve
 
 from owners.refusal import Refusal, invalid
-from owners.runtime.providers.target import DEFAULT_ENDPOINTS, Protocol, Target
+from owners.runtime.providers.target import Target
+from owners.settings.accounts import Account
 from owners.settings.groups import Snapshot
-from owners.settings.providers import Profile
+from owners.settings.providers import Profile, ProviderSecrets, secret_values
 from owners.shapes import structure
 
 
@@ -23,21 +26,29 @@ def target_for(
     if account and not (profile.endpoint or account.endpoint):  # or a vendor would get the token
         detail = f"The profile {profile_name!r} needs the endpoint that its account is for."
         raise Refusal(409, "provider_unconfigured", detail)
-    target, model = _target(profile, profile_name, settings), model or profile.model
+    try:
+        settings.grant("providers", profile_name).require_in_place()
+    except ValueError as error:
+        detail = f"In the profile {profile_name!r}, {error}."
+        raise Refusal(409, "provider_unconfigured", detail) from None
+    target = _target(profile, profile_name, settings.provider_secrets(profile_name), account)
+    model = model or profile.model
     return evolve(target, model=model, effort=effort, price=profile.prices.get(model))
 
 
-def _target(profile: Profile, name: str, settings: Snapshot) -> Target:
-    account = settings.secrets.accounts.get(profile.account_id or "")
-    protocol: Protocol = "anthropic" if profile.extension == "anthropic" else profile.protocol
+def _target(
+    profile: Profile, name: str, secrets: ProviderSecrets, account: Account | None
+) -> Target:
     return Target(
         profile=name,
-        protocol=protocol,
-        endpoint=profile.endpoint or (account and account.endpoint) or DEFAULT_ENDPOINTS[protocol],
+        protocol=profile.spoken,
+        endpoint=profile.url(account),
         model=profile.model,
         image_edge=profile.image_edge,
-        api_key=settings.api_key(name) if name and not account else None,
-        account_id=profile.account_id if account else None,
+        api_key=None if account else secrets.api_key,
+        account_id=profile.account_id,
+        extras=profile.joined(secrets),
+        secrets=tuple(secret_values(profile, secrets)),
         first_token_seconds=_seconds(profile.first_token_timeout_ms),
         silence_seconds=_seconds(profile.idle_timeout_ms),
     )
@@ -57,11 +68,12 @@ def unsaved_target(settings: Snapshot, provider: str, endpoint: str | None) -> T
         unsaved = structure({"extension": provider, "endpoint": endpoint, "model": "-"}, Profile)
     except ValueError as error:
         raise invalid(f"Give provider=openai or anthropic, and a plain URL: {error}.") from None
-    target = _target(unsaved, "", settings)
+    target = _target(unsaved, "", ProviderSecrets(), None)
     if endpoint is not None:
         return target
-    for name, profile in settings.groups.providers.profiles.items():
-        saved = _target(profile, name, settings)
-        if saved.endpoint == target.endpoint and (saved.api_key or saved.account_id):
-            return evolve(target, api_key=saved.api_key, account_id=saved.account_id)
+    for name in settings.groups.providers.profiles:
+        with suppress(Refusal):
+            saved = target_for(settings, name)
+            if saved.endpoint == target.endpoint and saved.caller:
+                return evolve(saved, profile="", protocol=target.protocol, image_edge=None)
     return target

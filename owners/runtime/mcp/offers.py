@@ -8,6 +8,7 @@ from urllib.parse import parse_qsl, urlsplit
 from attrs import frozen
 
 from owners.settings.mcp import Server
+from owners.settings.privacy import credentials_among
 from owners.settings.rules import looks_private
 from owners.shapes import Json
 from store.rows import Reason
@@ -95,6 +96,7 @@ def own_secrets(server: Server) -> Iterator[str]:
         ]
         if not given or name.lower() == "authorization" or any(map(looks_private, names)):
             yield from (value, value.partition(" ")[2])  # as in "Bearer ..."
+    yield from credentials_among(server.definition.words)
     query = urlsplit(server.definition.url or "").query
     yield query
     yield from (value for name, value in parse_qsl(query) if looks_private(name))

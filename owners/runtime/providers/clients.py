@@ -1,16 +1,32 @@
 """HTTP clients, shared by all who speak to the same kind of host."""
 
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 
+from owners import certificates
 from owners.loopback import is_loopback
 
 CONNECT_SECONDS_MAX = 15.0
 
 
+class Untrusted(httpx2.ConnectError):
+    """The server's certificate was refused. The words say what to do, and are safe to show."""
+
+
+class _Client(httpx2.AsyncClient):
+    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
+        try:
+            return await super().send(request, **options)
+        except httpx2.ConnectError as error:  # which for a certificate has no words at all
+            if advice := certificates.advice(error):
+                raise Untrusted(advice, request=request) from None
+            raise
+
+
 def _new_client(loopback: bool, tls: bool) -> httpx2.AsyncClient:
-    return httpx2.AsyncClient(
+    return _Client(
         # Given a transport, httpx2 ignores the proxy variables. Local servers drop idle
         # connections without notice, and a new one costs next to nothing, so keep none.
         transport=httpx2.AsyncHTTPTransport(

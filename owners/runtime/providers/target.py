@@ -1,22 +1,15 @@
 """Which model to ask, where, and as whom."""
 
-from collections.abc import Mapping
 from hashlib import sha256
-from typing import Literal
 from urllib.parse import urlsplit
 
 import orjson
 from attrs import field, frozen
 
-from owners.settings.providers import Price
+from owners.settings.providers import DEFAULT_ENDPOINTS as DEFAULT_ENDPOINTS
+from owners.settings.providers import Extras, Price
+from owners.settings.providers import Protocol as Protocol
 
-Protocol = Literal["chat_completions", "responses", "anthropic"]
-
-DEFAULT_ENDPOINTS: Mapping[Protocol, str] = {
-    "chat_completions": "https://api.openai.com/v1",
-    "responses": "https://api.openai.com/v1",
-    "anthropic": "https://api.anthropic.com/v1",
-}
 ANTHROPIC_VERSION = "2023-06-01"
 IDENTITY_CHARS = 16
 
@@ -34,6 +27,10 @@ class Target:
     api_key: str | None = field(default=None, repr=False)
     account_id: str | None = None
     """If set, the transport puts the account's token in `api_key` for each request."""
+    extras: Extras = field(factory=Extras, repr=False, hash=False)
+    """Public and secret together."""
+    secrets: tuple[str, ...] = field(default=(), repr=False)
+    """The profile's, to be kept out of errors."""
     first_token_seconds: float | None = None
     """None, here and below, stands for the transport's default."""
     silence_seconds: float | None = None
@@ -45,16 +42,31 @@ class Target:
     @property
     def identity(self) -> str:
         """Whose private data may be replayed. Signatures are bound to a model and an account."""
-        facts = [self.protocol, self.url(""), self.model, self.account_id or self.api_key]
+        facts = [self.protocol, self.url(""), self.model, self.caller]
         return sha256(orjson.dumps(facts)).hexdigest()[:IDENTITY_CHARS]
 
+    @property
+    def caller(self) -> str | None:
+        """Who the provider takes us for. A header or the query may be what tells it."""
+        who, headers, query = (
+            self.account_id or self.api_key,
+            self.extras.headers,
+            self.extras.query,
+        )
+        if headers or query:
+            return orjson.dumps([who, headers, query], option=orjson.OPT_SORT_KEYS).decode()
+        return who
+
     def headers(self) -> dict[str, str]:
-        key = {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
-        if self.protocol != "anthropic":
-            return key
-        if self.api_key and not self.account_id:
-            key = {"x-api-key": self.api_key}
-        return {"anthropic-version": ANTHROPIC_VERSION} | key
+        own = {"Authorization": f"Bearer {self.api_key}"} if self.api_key else {}
+        if self.protocol == "anthropic":
+            if self.api_key and not self.account_id:
+                own = {"x-api-key": self.api_key}
+            own["anthropic-version"] = ANTHROPIC_VERSION
+        replaced = set(map(str.lower, self.extras.headers))
+        return {
+            name: own[name] for name in own if name.lower() not in replaced
+        } | self.extras.headers
 
     def url(self, path: str) -> str:
         """`path` is what follows the version, such as "/models"."""

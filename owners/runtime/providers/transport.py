@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from urllib.parse import quote_plus
 
 import httpx2
 import orjson
@@ -13,12 +14,12 @@ from attrs import evolve
 from owners.refusal import Refusal
 from owners.runtime.providers import failures, limits
 from owners.runtime.providers.clients import CONNECT_SECONDS_MAX as CONNECT_SECONDS_MAX
-from owners.runtime.providers.clients import Clients
+from owners.runtime.providers.clients import Clients, Untrusted
 from owners.runtime.providers.events import CallDelta, Failure, Finished, ModelEvent, TextDelta
 from owners.runtime.providers.frames import Frame, FrameTooLarge, Splitter
 from owners.runtime.providers.protocols import CODECS
 from owners.runtime.providers.target import Target
-from owners.shapes import Json
+from owners.shapes import Json, merge_patch
 from store.rows import Reason
 
 FIRST_TOKEN_SECONDS_MAX = 900.0  # a local model may read a long prompt for minutes
@@ -83,6 +84,10 @@ class Transport:
             return Failure(_BAD_ENVIRONMENT)
         try:
             result = await _exchange(client, target, request, _Reply(target, listen, self.reading))
+        except Untrusted as error:
+            result = Failure(
+                Reason("provider_untrusted", f"Cannot use {target.endpoint}: {error}.")
+            )
         except httpx2.TransportError as error:
             detail = f"No answer from {target.endpoint}: {str(error) or type(error).__name__}"
             result = Failure(Reason("provider_unreachable", detail), retryable=True)
@@ -91,8 +96,10 @@ class Transport:
         if isinstance(result, Finished):
             return result
         detail = result.reason.detail
-        if target.api_key:  # providers quote the key that they refuse
-            detail = _without(target.api_key, detail)
+        # Providers quote the key that they refuse, and proxies the URL.
+        secrets = {target.api_key or "", *target.secrets, *map(quote_plus, target.secrets)} - {""}
+        for secret in sorted(secrets, key=len, reverse=True):
+            detail = _without(secret, detail)
         return evolve(result, reason=Reason(result.reason.code, detail[:REASON_CHARS_MAX]))
 
 
@@ -115,7 +122,8 @@ def _as_an_account(failure: Failure) -> Failure:
 async def _exchange(
     client: httpx2.AsyncClient, target: Target, request: Json, reply: "_Reply"
 ) -> Finished | Failure:
-    url, body = target.url(CODECS[target.protocol].path), orjson.dumps(request)
+    url = httpx2.URL(target.url(CODECS[target.protocol].path), params=target.extras.query or None)
+    body = orjson.dumps(merge_patch(request, target.extras.body))
     headers = target.headers() | {"Content-Type": "application/json", "Accept": "text/event-stream"}
     response = None
     with reply.patience:

@@ -1,0 +1,126 @@
+"""Telling a credential from the rest. A secret is hidden in tool output, so not all can be one."""
+
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from owners.settings.rules import looks_private
+from owners.shapes import Json
+
+HIDDEN = "***"
+WORDLIKE_CHARS_MAX = 7
+"""So short a secret may be part of another word by chance."""
+
+_CREDENTIALS = [
+    re.compile(pattern)
+    for pattern in (
+        r"://[^/:@\s]*:(?P<it>[^/\s]+)@",
+        r"\b(?:[Bb]earer|Basic) +(?P<it>[\w.~+/=-]{8,})",
+        r"(?<![\w/.-])(?P<it>(?:sk[-_]|gh[opsu]_|github_pat_|glpat-|xox[abp]-|AKIA|AIza)[\w-]{16,})",
+        # A long, random step of a URL's path, unless it is a Git commit.
+        r"^https?://\S*?/(?![0-9a-f]{40}\b)(?P<it>(?=[\w=-]*\d)[\w=-]{32,})(?=[/?]|$)",
+    )
+]
+# As in a query, a connection string, a header, JSON or --option=value.
+_PAIR = re.compile(
+    r"""(?<![\w/@-])(?=(?P<name>[\w-]+)["']?(?:=|:(?!//)) *["']?"""
+    r"""(?:(?i:bearer|basic|token) +)?(?P<it>[^\s&;"']+))"""
+)
+_ABOUT_A_CREDENTIAL = re.compile(r"(?i)^--no-|[-_](file|path|dir|url|env|var|type|limit)$")
+_NO_SECRET = re.compile(r"(?i)true|false|none|\$\{\w+\}|\$[A-Z_]+|")
+
+# A password such as "postgres" is kept private, but to hide it everywhere would mangle code.
+_PLAIN_WORD = re.compile("[a-z]{1,12}")
+
+Exposed = list[tuple[str, str, object]]
+"""The public values that seem to be credentials: each one's map, name and value."""
+
+
+def is_private_name(name: str) -> bool:
+    return looks_private(name.replace("-", "_"))
+
+
+def _labels_credential(name: str, value: str) -> bool:
+    is_count = value.isdecimal() and name.lower().endswith("tokens")
+    is_harmless = is_count or _ABOUT_A_CREDENTIAL.search(name) or _NO_SECRET.fullmatch(value)
+    return is_private_name(name) and not is_harmless
+
+
+def _credentials_in(text: str) -> list[str]:
+    found = [match["it"] for pattern in _CREDENTIALS for match in pattern.finditer(text)]
+    found += [pair["it"] for pair in _PAIR.finditer(text) if _labels_credential(*pair.groups())]
+    return [secret for secret in found if not _NO_SECRET.fullmatch(secret)]
+
+
+def _follows_flag(flag: str, value: str) -> bool:
+    is_pair = re.fullmatch(r"-[\w-]+", flag) and not value.startswith("-")
+    return bool(is_pair) and _labels_credential(flag, value)
+
+
+def credentials_among(arguments: Sequence[str]) -> Iterator[str]:
+    for before, argument in zip(["", *arguments], arguments, strict=False):
+        yield from [argument] if _follows_flag(before, argument) else _credentials_in(argument)
+
+
+def mask(text: str, known: Iterable[str] = ()) -> str:
+    """The text without what seems to be a credential, or is known to be one."""
+    for secret in sorted({*_credentials_in(text), *known}, key=len, reverse=True):
+        if not _NO_SECRET.fullmatch(secret):
+            edges = r"(?<!\w){}(?!\w)" if len(secret) <= WORDLIKE_CHARS_MAX else "{}"
+            text = re.sub(edges.format(re.escape(secret)), HIDDEN, text)
+    return text
+
+
+def mask_arguments(arguments: Sequence[str], known: Iterable[str] = ()) -> list[str]:
+    return [
+        HIDDEN if _follows_flag(before, argument) else mask(argument, known)
+        for before, argument in zip(["", *arguments], arguments, strict=False)
+    ]
+
+
+def texts_in(value: object, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each string of a JSON value, after the name that is nearest to it."""
+    match value:
+        case str():
+            yield name, value
+        case list():
+            yield from (pair for item in value for pair in texts_in(item, name))
+        case dict():
+            yield from (pair for key in value for pair in texts_in(value[key], key))
+
+
+def is_secret(name: str, value: object, known: Iterable[str] = ()) -> bool:
+    """Of a variable, a header, or a field of a query or a body."""
+    return any(
+        _labels_credential(label, text) or mask(text, known) != text
+        for label, text in texts_in(value, name)
+    )
+
+
+def to_withhold(secrets: Iterable[object]) -> Iterator[str]:
+    """What of these secrets must be kept out of tools' output and of errors."""
+    for _, text in texts_in(list(secrets)):
+        parts = text, text.partition(" ")[2]  # as in "Bearer ..."
+        yield from (part for part in parts if part and not _PLAIN_WORD.fullmatch(part))
+
+
+def without_echoes(patch: Json, saved: Json, shown: Json) -> Json:
+    """A client may write back what it read. Where that was masked, the saved value stays."""
+    rest = {}
+    for key, value in patch.items():
+        if saved.get(key) == shown.get(key):
+            rest[key] = value
+        elif value != shown.get(key):
+            is_map = all(isinstance(each.get(key), dict) for each in (patch, saved, shown))
+            rest[key] = without_echoes(value, saved[key], shown[key]) if is_map else value
+    return rest
+
+
+def made_secret(patch: Json, exposed: Exposed, saved: Json) -> Json:
+    """The patch, with those values moved to its `secrets`, unless they clash with one."""
+    for kind, name, value in exposed:
+        secrets = patch.get("secrets", {})
+        given = secrets.get(kind, {})
+        if given[name] is None if name in given else saved.get(kind, {}).get(name, value) == value:
+            public = patch.get(kind, {}) | {name: None}
+            patch = patch | {kind: public, "secrets": secrets | {kind: given | {name: value}}}
+    return patch
