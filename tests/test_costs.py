@@ -148,6 +148,16 @@ async def test_an_interrupted_first_call_does_not_pass_for_one_with_no_cost(sess
     assert await outcome_of(session) == "completed"
 
 
+async def test_a_broken_reply_that_spends_the_budget_is_not_asked_for_again(session, model):
+    async def breaks_off(request):
+        await request.text("x" * 3500)
+        await request.end()
+
+    model.script = breaks_off
+    await set_policy(session, budget={"tokens": 1000})
+    assert (await outcome_of(session), len(model.requests)) == ("budget_exhausted", 1)
+
+
 async def test_counts_of_zero_are_no_counts(session, model):
     model.script = calling(3, prompt_tokens=0, completion_tokens=0)
     await set_policy(session, budget={"tokens": 10})

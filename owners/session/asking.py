@@ -162,6 +162,10 @@ class Asker:
                 (blamed, prompt, request), delay, failures = changed, 0, failures - 1
             if delay is None:
                 break
+            # A reply that broke off was paid for.
+            if why := await budgets.obstacle(self.run, self.prepared.target, is_step=False):
+                answer = Answer(Failure(why))
+                break
             self.run.live.retrying(attempt + 1, reason, delay)
             await self.run.sleep(delay)
         self._learn(question, answer, blamed, self._avoid - avoided_before)
