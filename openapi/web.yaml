@@ -62,6 +62,13 @@ paths:
       description: >-
         Send the browser to `/#ticket=TICKET`. A ticket works once, within two minutes, and not
         after a restart. A browser's own credential gets 403 here.
+      parameters:
+        - name: same_user
+          in: query
+          description: >-
+            For a link that others may see, as in a program's arguments. On Linux, the ticket and its
+            credential then work only on a connection that the daemon's user, or root, has opened.
+          schema: {type: boolean, default: false}
       responses:
         "201":
           description: The ticket.

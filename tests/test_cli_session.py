@@ -21,10 +21,10 @@ async def test_each_session_has_the_environment_of_the_shell_that_began_it(crech
     assert "a leak none" in (await creche("run", "-s", a.session_id, ECHO, PROJECT="b")).out
 
 
-async def test_an_environment_that_is_too_large_is_pointed_out(creche, api, model):
-    model.script = obliging
+async def test_an_environment_that_is_too_large_is_not_swapped_for_the_daemons(creche, api):
     run = await creche("run", "hi", **{f"BULK_{n}": "é" * 50_000 for n in range(2)})
-    assert run.status == 0 and "too large" in run.err
+    assert run.status == 1 and "too large" in run.err
+    assert (await api.get("/sessions"))["items"] == []
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

@@ -1,6 +1,7 @@
 """The client's side of the protocol, against a real daemon behind a relay that misbehaves."""
 
 import json
+import os
 import re
 from contextlib import suppress
 from functools import partial
@@ -95,8 +96,15 @@ async def relay(nursery, api, home):
     relay = Relay(urlsplit(api.record["url"]).port)
     (listener,) = await nursery.start(partial(trio.serve_tcp, relay.handle, 0, host="127.0.0.1"))
     url = f"http://127.0.0.1:{listener.socket.getsockname()[1]}"
-    (home / "daemon.json").write_text(json.dumps(api.record | {"url": url}))
+    misinform(home, url=url)
     return relay
+
+
+def misinform(home, **changes):
+    """Changes what clients read in daemon.json. The daemon would stop if it saw a new time."""
+    before = (record := home / "daemon.json").stat()
+    record.write_text(json.dumps(json.loads(record.read_text()) | changes))
+    os.utime(record, ns=(before.st_atime_ns, before.st_mtime_ns))
 
 
 def once(pattern, change):
@@ -235,14 +243,14 @@ async def test_the_key_is_not_sent_with_the_environment(creche, relay, model):
     assert json.loads(body)["variables"]["PROJECT"] == "ours" and b"sk-hush" not in body
 
 
-async def test_a_daemon_that_takes_no_environment_is_sent_none(creche, relay, model):
+async def test_a_daemon_that_takes_no_environment_is_sent_no_work(creche, relay, model):
     def older(server):
         del server["capabilities"]["session_environment"]
         return server
 
     model.script, relay.on_reply = obliging, once("GET /server", older)
     run = await creche("run", "hi")
-    assert (run.status, relay.sent("PUT .*/environment")) == (0, []) and "too old" in run.err
+    assert (run.status, relay.sent("PUT /sessions")) == (1, []) and "creche stop" in run.err
 
 
 async def test_a_run_with_no_children_asks_after_them_once_at_most(creche, relay, model):
@@ -306,7 +314,7 @@ async def test_a_refused_input_is_not_sent_again(creche, relay, status):
 
 
 async def test_a_refused_token_is_not_taken_for_an_absent_daemon(creche, api, home):
-    (home / "daemon.json").write_text(json.dumps(api.record | {"token": "wrong-token"}))
+    misinform(home, token="wrong-token")
     for run in (await creche("run", "hi"), await creche("status")):
         assert run.status == 1 and "refused the token" in run.err
         assert "not running" not in run.out and "wrong-token" not in run.out + run.err

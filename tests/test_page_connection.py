@@ -13,6 +13,7 @@ from tests.support.browser import (  # noqa: F401
 from tests.support.model import obliging
 
 TABS = 7
+USED = "This link has been used, or is too old. Run `creche web` again."
 SET_HIDDEN = """(value) => {
   Object.defineProperty(document, "hidden", {value, configurable: true});
   document.dispatchEvent(new Event("visibilitychange"));
@@ -44,7 +45,7 @@ async def test_a_link_signs_in_once_and_rotating_the_token_signs_out(browser, ap
     for tab in (page, stranger):
         await expect(tab.get_by_text("creche web")).to_be_visible()
     await page.goto(link)
-    await expect(page.get_by_role("alert")).to_have_text("That link has been used, or is too old.")
+    await expect(page.get_by_role("alert")).to_have_text(USED)
     await page.goto(await sign_in_link(Session(Api(home), session.id)))
     await expect(box(page)).to_have_value("A draft")
 
@@ -52,7 +53,7 @@ async def test_a_link_signs_in_once_and_rotating_the_token_signs_out(browser, ap
 async def test_a_browser_that_is_signed_in_is_still_told_of_a_used_link(browser, session):
     await expect(box(await browser.visit(link := await sign_in_link(session)))).to_be_visible()
     page = await browser.visit(link)
-    await expect(page.locator(".toast")).to_have_text("That link has been used, or is too old.")
+    await expect(page.locator(".toast")).to_have_text(USED)
     await expect(box(page)).to_be_visible()
 
 

@@ -1,11 +1,17 @@
 """Tickets, browsers' credentials, and rotating the token."""
 
+import os
+import socket
+import sys
+
 import pytest
+import trio
 
 from daemon.http.guards import Access
 from tests.support.api import Api
 
 MINUTE_MS = 60_000
+NOBODY = 65534
 
 
 def bearing(secret):
@@ -36,6 +42,38 @@ async def test_a_ticket_is_good_for_one_credential_and_nothing_else(api):
     assert await status_with(api, bearing(first.json["credential"])) == 200
     for refused in (ticket, first.json["credential"], api.record["token"]):
         assert (await redeem(api, refused)).code == (401, "unauthorized")
+
+
+async def status_for_user(user, api, request, secret):
+    """A socket belongs to whoever made it."""
+    os.seteuid(user)
+    try:
+        stream = trio.SocketStream(trio.socket.socket(socket.AF_INET))
+    finally:
+        os.seteuid(0)
+    async with stream:
+        await stream.socket.connect(("127.0.0.1", port := int(api.record["url"].split(":")[2])))
+        head = f"{request} HTTP/1.1\r\nHost: localhost:{port}\r\nAuthorization: Bearer {secret}"
+        await stream.send_all(f"{head}\r\n\r\n".encode())
+        return int((await stream.receive_some()).split()[1])
+
+
+@pytest.mark.skipif(sys.platform != "linux" or os.geteuid() != 0, reason="needs root, on Linux")
+async def test_the_link_that_a_browser_is_started_with_is_no_use_to_another_user(
+    creche, api, tmp_path
+):
+    os.mkfifo(noted := tmp_path / "arguments")
+    (browser := tmp_path / "browser").write_text(f'#!/bin/sh\nprintf %s "$1" >{noted}\n')
+    browser.chmod(0o755)
+    run = await creche("web", BROWSER=str(browser), DISPLAY=":none")
+    seen = (await trio.Path(noted).read_text()).partition("ticket=")[2]
+    assert await status_for_user(NOBODY, api, "POST /web/credentials", seen) == 401
+    credential = (await redeem(api, seen)).json["credential"]
+    assert await status_for_user(0, api, "GET /server", credential) == 200
+    for stolen in (credential, credential.removeprefix("same-user-")):
+        assert await status_for_user(NOBODY, api, "GET /server", stolen) == 401
+    printed = run.out.strip().partition("ticket=")[2]  # which may go through a tunnel or a proxy
+    assert await status_for_user(NOBODY, api, "POST /web/credentials", printed) == 201
 
 
 async def test_a_ticket_lasts_two_minutes(daemon, api):

@@ -57,11 +57,11 @@ class Opener:
         workspace = workspace_of(folder)
         self._profiles.check_before_starting()
         self._profiles.ensure_default(self._client)
+        self._client.link.require("session_environment")
         session = self._client.create_session(new_id(), workspace, model or None)
         with discarded_if_refused(self._client, session):
             wishes.apply(self._client, session.id)
-        if why := self._send_environment(session):
-            self._screen.warn(f"Tools get the daemon's environment, and not this shell's: {why}")
+            self._send_environment(session)
         return session
 
     def latest(self, folder: Path | None) -> str:
@@ -93,17 +93,18 @@ class Opener:
             session = client.session(session.id)
         return session
 
-    def _send_environment(self, session: Session) -> str | None:
-        """Returns why not, if the daemon cannot take it."""
-        if not self._client.link.capabilities.get("session_environment"):
-            return "the running daemon is too old. `creche stop` makes way for a new one."
+    def _send_environment(self, session: Session) -> None:
         try:
             self._client.set_environment(session.id, _variables())
         except Refused as refusal:
             if refusal.status != 413:
                 raise
-            return "it is too large."
-        return None
+            with suppress(ClientError):
+                self._client.delete_session(session)
+            raise ClientError(
+                "This shell's variables are too large to give to the session's tools. "
+                "Leave the largest out, with `env -u NAME creche ...`."
+            ) from None
 
     def _change(self, session: Session, patch: Json, flag: str) -> Session:
         try:

@@ -27,13 +27,16 @@ def web(session: str | None, no_open: bool, as_json: bool) -> None:
     """
 
     def sign_in(client: "Client", screen: Screen) -> None:
-        from daemon.cli.providers.browser import visit
+        from daemon.cli.providers.browser import is_at_hand, visit
         from daemon.client.signing_in import sign_in_link
 
-        url = sign_in_link(client.link, session and client.resolve_session(session))
+        session_id = session and client.resolve_session(session)
+        url = sign_in_link(client.link, session_id)
         if as_json:
             return screen.json({"url": url})
-        is_opening = not no_open and visit(url)
+        if is_opening := not no_open and is_at_hand():
+            # Every user of the machine can see a browser's arguments.
+            visit(sign_in_link(client.link, session_id, same_user=True))
         screen.note("Opening your browser." if is_opening else "Open this within two minutes:")
         return screen.result(url)
 

@@ -14,9 +14,10 @@ class _Ticket:
     ticket: str
 
 
-def sign_in_link(link: Link, session_id: str | None) -> str:
+def sign_in_link(link: Link, session_id: str | None, *, same_user: bool = False) -> str:
     """The ticket is in the fragment, which a browser sends to no server."""
-    link.require("web")
-    ticket = link.ask(Request("POST", "/web/tickets"), _Ticket).ticket
+    link.require("same_user_tickets" if same_user else "web")
+    request = Request("POST", "/web/tickets", {"same_user": "true" if same_user else None})
+    ticket = link.ask(request, _Ticket).ticket
     fragment = urlencode(given(ticket=ticket, session=session_id))
     return f"{link.resolve(Backoff(None)).url}/#{fragment}"

@@ -166,6 +166,7 @@ class Gate:
             guards.check_source(head, scope["server"], self._access)
             if guards.is_preflight(scope["method"], head):
                 return Reply(None, 204, guards.PREFLIGHT_HEADERS)
+            guards.check_user(head, scope["client"], scope["server"])
             route = f"{scope['method']} {scope['path']}"
             if not any(open_route.fullmatch(route) for open_route in self._open_routes):
                 guards.check_token(head, self._keyring)

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 
 from attrs import frozen
 
-from daemon.keyring import Keyring, unauthorized
+from daemon.http import peers
+from daemon.keyring import SAME_USER, Keyring, unauthorized
 from daemon.listening import bracketed
 from owners.refusal import Refusal, invalid
 
@@ -73,6 +74,11 @@ def check_token(head: Head, keyring: Keyring) -> None:
         raise unauthorized(
             "Send `Authorization: Bearer TOKEN`, with the token in the home's daemon.json."
         )
+
+
+def check_user(head: Head, client: peers.Address, listener: peers.Address) -> None:
+    if bearer(head).startswith(SAME_USER) and peers.is_another_user(client, listener):
+        raise unauthorized("This is for another user. Use the link that `creche web` printed.")
 
 
 def check_form(head: Head, raw_path: bytes) -> None:

@@ -33,6 +33,7 @@ CAPABILITIES = {
     "session_environment": 1,
     "policy": 1,
     "approvals": 1,
+    "same_user_tickets": 1,
     "token_rotation": 1,
     "transcript_search": 1,
     "web": 1,

@@ -20,7 +20,7 @@ async def rotate_token(daemon: Daemon, call: Call) -> Reply:
 
 async def create_ticket(daemon: Daemon, call: Call) -> Reply:
     _require_the_token(daemon, call)
-    ticket, expires_at = daemon.keyring.issue_ticket()
+    ticket, expires_at = daemon.keyring.issue_ticket(same_user=call["same_user"])
     return Reply({"ticket": ticket, "expires_at": timestamp(expires_at)}, 201)
 
 

@@ -16,7 +16,7 @@ export async function redeemTicket() {
     const headers = { Authorization: `Bearer ${encodeURIComponent(ticket)}` };
     remember("credential", (await call("POST", "/web/credentials", { headers })).credential);
   } catch (error) {
-    return error.status === 401 ? "That link has been used, or is too old." : error.message;
+    return error.message;
   }
 }
 

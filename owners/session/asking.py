@@ -163,8 +163,8 @@ class Asker:
             if delay is None:
                 break
             # A reply that broke off was paid for.
-            if why := await budgets.obstacle(self.run, self.prepared.target, is_step=False):
-                answer = Answer(Failure(why))
+            if spent := await budgets.obstacle(self.run, self.prepared.target, is_step=False):
+                answer = Answer(Failure(spent))
                 break
             self.run.live.retrying(attempt + 1, reason, delay)
             await self.run.sleep(delay)

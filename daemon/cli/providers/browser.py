@@ -8,7 +8,7 @@ import sys
 from daemon.client.launching import environment_without_keys
 
 
-def _is_at_hand() -> bool:
+def is_at_hand() -> bool:
     if any(map(os.environ.get, ("SSH_CONNECTION", "SSH_CLIENT", "SSH_TTY"))):
         return False
     return sys.platform == "darwin" or any(map(os.environ.get, ("DISPLAY", "WAYLAND_DISPLAY")))
@@ -16,7 +16,7 @@ def _is_at_hand() -> bool:
 
 def visit(url: str) -> bool:
     """Returns whether it tried. In a process apart, as `webbrowser` may block or take the tty."""
-    if not (_is_at_hand() and re.fullmatch(r"https?://[!-~]+", url)):
+    if not (is_at_hand() and re.fullmatch(r"https?://[!-~]+", url)):
         return False
     subprocess.Popen(
         [sys.executable, "-I", "-m", "webbrowser", "-t", url],
