@@ -6,7 +6,7 @@ the name tells that the next daemon would not find them.
 
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from store.database import StorageError
@@ -34,17 +34,26 @@ def _identity(path: Path, is_constant: bool) -> tuple[int, ...] | None:
     return status.st_dev, status.st_ino, status.st_mtime_ns * is_constant
 
 
+def _content(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes()
+    return b""
+
+
 class Held:
     """Names, each with the file that it must go on naming. Any thread may use it."""
 
     def __init__(self) -> None:
-        self._files: dict[Path, tuple[bool, tuple[int, ...] | None]] = {}
+        self._files: dict[Path, tuple[int, ...] | None] = {}
+        self._constants: dict[Path, bytes] = {}
         self._lock = threading.RLock()
 
     def add(self, path: Path, *, is_constant: bool = False) -> None:
-        """A constant file is not to be written to either."""
+        """A constant file must go on saying the same, whichever file that is."""
         with self._lock:
-            self._files[path] = is_constant, _identity(path, is_constant)
+            self._files[path] = _identity(path, is_constant)
+            if is_constant:
+                self._constants[path] = _content(path)
 
     @contextmanager
     def replacing(self, path: Path) -> Iterator[None]:
@@ -58,6 +67,8 @@ class Held:
 
     def check(self) -> None:
         with self._lock:
-            for path, (is_constant, identity) in self._files.items():
-                if _identity(path, is_constant) != identity:
-                    raise Displaced(path)
+            for path, identity in self._files.items():
+                if (now := _identity(path, path in self._constants)) != identity:
+                    if not self._constants.get(path) or _content(path) != self._constants[path]:
+                        raise Displaced(path)
+                    self._files[path] = now

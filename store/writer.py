@@ -74,7 +74,8 @@ class _Files:
     def check(self, committed: int | None = None) -> None:
         self._stamp = self._stamp if committed is None else committed
         try:
-            in_file, head = self._read_stamp(), os.pread(self._descriptors[1], 3, 0)
+            # In this order, since another program's checkpoint empties the log last.
+            head, in_file = os.pread(self._descriptors[1], 3, 0), self._read_stamp()
         except OSError as error:
             detail = f"Cannot read {self._path}: {error.strerror}. Check the disk, then retry."
             raise StorageError(detail, maybe_committed=True) from None

@@ -92,8 +92,14 @@ async def test_nothing_is_acknowledged_into_a_log_that_was_emptied(spawned, chat
 async def test_another_programs_checkpoint_and_a_touch_are_no_cause_to_stop(chat, home):
     with closing(sqlite3.connect(home / "creche.db")) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-    (home / "creche.db").touch()
+    for path in home.iterdir():
+        os.utime(path, (1, 1))
     assert (await chat.settled(await chat.send("second")))["turn"]["state"] == "completed"
+
+
+async def test_a_key_that_is_overwritten_in_place_stops_it(spawned, chat, home):
+    (home / "daemon.key").write_bytes(os.urandom(32))
+    assert "daemon.key was" in await refusal_and_exit(spawned, chat)
 
 
 async def test_settings_are_not_saved_into_a_home_that_is_no_longer_its_own(spawned, chat, home):
