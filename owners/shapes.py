@@ -1,6 +1,6 @@
 """Turning untrusted JSON into attrs records, with no guessing."""
 
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import cattrs
 import jiter
@@ -35,6 +35,8 @@ def structure(value: object, record: type[T]) -> T:
     def describe(error: BaseException, wanted: type | None) -> str:
         if isinstance(error, AttributeError):  # cattrs looked for keys in something that has none
             return "expected an object"
+        if get_origin(wanted) is Literal:
+            return f"expected one of {', '.join(map(str, get_args(wanted)))}"
         from_validator = type(error) is ValueError
         return str(error) if from_validator else format_exception(error, wanted)
 

@@ -36,6 +36,8 @@ async def why_held(session):
         ({"approvals": ASK}, '"policy": {"approvals": ...}'),
         ({"Policy": {"approvals": ASK}}, '"policy": ...'),
         ({"polcy": {"approvals": ASK}}, '"policy": ...'),
+        ({"requireApproval": True}, '"policy": {"approvals": {"mode": ...}}'),
+        ({"policy": {"approvals": {"mode": "Ask"}}}, "one of free, ask @ $.policy.approvals.mode"),
         ({"sandboxNetwork": False}, '"policy": {"sandbox_network": ...}'),
         ({"policy.approvals.mode": "ask"}, '"policy": {"approvals": ...}'),
         ({"permissions": {"deny": ["Bash"]}}, '"policy": {"approvals": ...}'),

@@ -21,12 +21,16 @@ _IN_THE_POLICY = {
 _OF_OTHER_AGENTS = {
     "permissions": "policy.approvals",
     "approval_policy": "policy.approvals.mode",
+    "auto_approve": "policy.approvals.mode",
+    "require_approval": "policy.approvals.mode",
+    "default_mode": "policy.approvals.mode",
     "ask": "policy.approvals.mode",
     "disallowed_tools": "policy.approvals.deny",
     "sandbox_mode": "policy.sandbox",
     "network": "policy.sandbox_network",
     "max_budget_usd": "policy.budget.usd",
     "budget_usd": "policy.budget.usd",
+    "limits": "policy.budget",
     "max_turns": "policy.budget.steps",
 }
 _PLACES = {
@@ -37,7 +41,10 @@ _PLACES = {
     **_OF_OTHER_AGENTS,
 }
 # Any program might have a field of one of these names.
-_COMMON_WORDS = {"mode", "tokens", "steps", "timeout_seconds", "network", "notify_command"}
+_COMMON_WORDS = {
+    *("mode", "default_mode", "tokens", "steps", "limits", "timeout_seconds", "network"),
+    "notify_command",
+}
 _TELLING = {squashed(name): _PLACES[name] for name in _PLACES.keys() - _COMMON_WORDS}
 
 
