@@ -39,8 +39,11 @@ SCHEMA = Schema(
     when_damaged=["DROP TRIGGER IF EXISTS index_entry", "DROP TRIGGER IF EXISTS unindex_entry"],
 )
 
-
 OUT_OF_USE = f"The search index is damaged, and out of use. Nothing is lost. {REPAIR}"
+
+
+class _OutOfUse(StorageError):
+    code = "search_damaged"
 
 
 @frozen
@@ -150,7 +153,7 @@ def find_everywhere(
     if not wanted:
         return [], None
     if not is_in_use(db):
-        raise StorageError(OUT_OF_USE)
+        raise _OutOfUse(OUT_OF_USE)
     sql = """
         SELECT number, entries.session_id, coalesce(name, automatic_name) AS session_name,
             workspace, position, kind, entries.created_at

@@ -61,6 +61,7 @@ async def test_a_damaged_index_is_backed_up_and_repaired_with_nothing_lost(
     overwrite(home / "creche.db", root_page(home / "creche.db", "search_data"))
     await daemon.start()
     assert await takes_a_turn(session) == "completed"
+    assert (await creche("search", "zebra3")).err.count("creche repair") == 1  # with no retry
     assert "creche stop" in (await creche("repair")).err
     with tarfile.open((await creche.json("backup", str(elsewhere)))["path"]) as backup:
         (elsewhere / "creche.db").write_bytes(backup.extractfile("creche.db").read())

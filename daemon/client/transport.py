@@ -19,7 +19,8 @@ REPLY_SECONDS_MAX = 20.0
 STREAM_SILENCE_SECONDS_MAX = 15.0  # three keepalives
 
 _TRANSIENT_STATUSES = (408, 502, 503, 504)
-_LASTING_CODES = ("settings_invalid", "models_unavailable")  # asking again does not mend these
+# Asking again does not mend these.
+_LASTING_CODES = ("settings_invalid", "models_unavailable", "search_damaged")
 
 
 @frozen
