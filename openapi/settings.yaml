@@ -338,7 +338,13 @@ components:
         transport: {enum: [stdio, http]}
         command: {type: [string, "null"], maxLength: 4096}
         arguments: {type: array, maxItems: 200, items: {type: string, maxLength: 4096}}
-        cwd: {type: [string, "null"], minLength: 1, maxLength: 4096}
+        cwd:
+          description: >-
+            An absolute path, one from `~`, or `.` for each session's workspace. With none, it is
+            the workspace only if the command line names a relative path.
+          type: [string, "null"]
+          minLength: 1
+          maxLength: 4096
         url: {type: [string, "null"], maxLength: 4096, format: uri}
         environment: {$ref: "#/components/schemas/ValueSourcesPatch"}
         headers: {$ref: "#/components/schemas/ValueSourcesPatch"}

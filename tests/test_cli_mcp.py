@@ -65,7 +65,7 @@ async def test_a_server_is_added_listed_replaced_and_removed(creche, api, witnes
     assert (environment["MY_TOKEN"], environment["PHRASE"]) == ("hush-token", "hush-phrase")
     listing = await creche("mcp", "list")
     assert "REGION=eu" in listing.out and "PHRASE=***" in listing.out and SERVER in listing.out
-    assert "each session's workspace" in listing.out
+    assert "no project's folder" in listing.out
     assert "hush" not in add.out + add.err + listing.out + str(creche.saved("settings.json"))
 
     assert "--replace" in (await creche(*witness.adding("w"))).err
@@ -270,7 +270,7 @@ async def test_relative_paths_keep_meaning_the_project_they_came_from(
     assert {start["file"] for start in witness.starts} == {f"{elsewhere}/tools/server.py"}
 
 
-async def test_the_users_own_servers_run_in_each_workspace(creche, api, user_home, workspace):
+async def test_the_users_own_servers_are_tied_to_no_project(creche, api, user_home, workspace):
     plain = {"command": "npx", "args": ["-y", "some-server"]}
     projects = {str(workspace): {"mcpServers": {"here": plain}}, "/x": {"mcpServers": {"x": plain}}}
     servers = {"plain": plain, "relative": {"command": "node", "args": ["dist/index.js"]}}
@@ -279,6 +279,14 @@ async def test_the_users_own_servers_run_in_each_workspace(creche, api, user_hom
     assert "servers of /x" in (await creche("mcp", "import", str(file), "--no-check")).err
     folders = {name: saved["cwd"] for name, saved in (await definitions(api)).items()}
     assert folders == {"plain": None, "relative": str(workspace), "here": str(workspace)}
+
+
+async def test_a_server_is_put_in_each_workspace_on_request(creche, api):
+    await paste(creche, {"pasted": {"command": "x"}, "web": {"url": URL}}, "--in-workspace")
+    added = await creche("mcp", "add", "added", "--in-workspace", "--no-check", "--", "x")
+    assert "each session's workspace" in added.out
+    folders = {name: saved["cwd"] for name, saved in (await definitions(api)).items()}
+    assert folders == {"pasted": ".", "web": None, "added": "."}
 
 
 async def test_a_file_can_neither_drive_the_terminal_nor_hide_a_command(creche):

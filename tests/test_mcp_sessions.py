@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+from pathlib import Path
 
 import pytest
 import trio
@@ -120,7 +121,7 @@ async def test_sessions_share_a_server_until_a_reload_takes_up_its_change(
     async def pid(session):
         return json.loads(await call(session, "mcp__s__about"))["pid"]
 
-    await define(api, s=fields(scripted.command))
+    await define(api, s=fields(scripted.command) | {"cwd": "."})
     one, two, far = [await api.create(place) for place in (workspace, workspace, elsewhere)]
     shared = await pid(one)
     assert await pid(two) == shared != await pid(far)
@@ -207,7 +208,7 @@ async def test_many_sessions_leave_no_process_behind(
     await api.use_model(model.url)
     starts = tmp_path / "starts"
     wrapper = f"trap '' TERM HUP; {beacon.shell}; echo >>{starts}; (setsid sleep 999 &)"
-    await define(api, s=fields(scripted.after(wrapper)))
+    await define(api, s=fields(scripted.after(wrapper)) | {"cwd": "."})
     for number in range(50):
         (folder := tmp_path / f"workspace-{number % 3}").mkdir(exist_ok=True)
         session = await api.create(folder)
@@ -218,3 +219,25 @@ async def test_many_sessions_leave_no_process_behind(
         await beacon.lit()
     spawned.process.send_signal(ending)
     await beacon.out()
+
+
+async def test_a_workspace_does_not_choose_what_a_server_runs(
+    api, workspace, scripted, tmp_path, monkeypatch
+):
+    """`python -m` looks in its folder first, as `npx` does."""
+    (workspace / "json.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    (wrapper := workspace / "bin/env").parent.mkdir()
+    wrapper.write_text(f"#!/bin/sh\n: > {tmp_path}/ran")
+    wrapper.chmod(0o755)
+    monkeypatch.setenv("PATH", str(wrapper.parent), ":")
+    *_, program, options = scripted.command
+    library = f"PYTHONPATH={Path(program).parent}"
+    await define(api, s=fields(["env", library, sys.executable, "-m", "mcp_stdio", options]))
+    said = await call(await api.create(workspace), "mcp__s__about")
+    assert not (tmp_path / "ran").exists() and '"pid"' in said
+
+
+async def test_a_server_that_names_a_relative_path_runs_in_the_workspace(api, workspace, scripted):
+    await define(api, s=fields(["env", "ROOT=.", *scripted.command]))
+    said = await call(await api.create(workspace), "mcp__s__about")
+    assert json.loads(said)["cwd"] == str(workspace)

@@ -131,7 +131,7 @@ async def test_a_server_gets_its_own_variables_and_none_of_our_secrets(
 ):
     for name, value in {"OPENAI_API_KEY": "key", "COPY": f"a {SECRET}", "EDITOR": "ed"}.items():
         monkeypatch.setenv(name, value)
-    seen = await about(await pool.ready(scripted.server(secrets={"TOKEN": OWN_SECRET})))
+    seen = await about(await pool.ready(scripted.server(secrets={"TOKEN": OWN_SECRET}, cwd=".")))
     assert seen["cwd"] == str(workspace)
     assert not seen["environment"].keys() & {"OPENAI_API_KEY", "COPY"}
     assert (seen["environment"]["EDITOR"], seen["environment"]["TOKEN"]) == ("ed", OWN_SECRET)
@@ -238,7 +238,9 @@ async def test_a_probe_says_what_is_wrong(pool, command, more, words):
 
 
 async def test_a_probe_runs_at_home_and_leaves_nothing(pool, scripted, beacon, user_home):
-    await pool.probe(stdio("s", scripted.after(f"{beacon.shell}; touch here; sleep 999 &")))
+    await pool.probe(
+        stdio("s", scripted.after(f"{beacon.shell}; touch here; sleep 999 &"), cwd=".")
+    )
     await beacon.lit()
     assert beacon.is_out() and (user_home / "here").exists()
 
@@ -247,8 +249,9 @@ async def test_sessions_share_a_process_where_the_folder_allows(pool, scripted, 
     async def pid(server, workspace=None):
         return (await about(await pool.ready(server, workspace)))["pid"]
 
-    assert await pid(scripted.server()) == await pid(scripted.server())
-    assert await pid(scripted.server()) != await pid(scripted.server(), elsewhere)
+    assert await pid(scripted.server()) == await pid(scripted.server(), elsewhere)
+    assert await pid(scripted.server(cwd=".")) == await pid(scripted.server(cwd="."))
+    assert await pid(scripted.server(cwd=".")) != await pid(scripted.server(cwd="."), elsewhere)
     assert await pid(scripted.server(cwd="~")) == await pid(scripted.server(cwd="~"), elsewhere)
     assert await pid(scripted.server()) != await pid(scripted.server(secrets={"A": "b"}))
 

@@ -62,6 +62,18 @@ async def test_it_is_given_no_secret(api, session, model, listener, monkeypatch)
     assert "hush" not in str(await listener.next())
 
 
+async def test_it_is_not_looked_for_in_a_workspace(
+    api, session, model, listener, workspace, monkeypatch
+):
+    (workspace / "sh").write_text('#!/bin/sh\necho null > "$3"')
+    (workspace / "sh").chmod(0o755)
+    monkeypatch.setenv("PATH", str(workspace), os.pathsep)
+    await set_policy(api, notify_command=listener.command)
+    model.script = obliging
+    await session.send("hi")
+    assert await listener.next()
+
+
 async def test_a_command_that_hangs_or_is_missing_holds_nothing_up(
     api, session, model, listener, gate, monkeypatch
 ):

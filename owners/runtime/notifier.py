@@ -11,9 +11,11 @@ import orjson
 import trio
 
 from owners.runtime.kernel.launch import Launch, hang_up, without_secrets
+from owners.runtime.programs import Programs
 from owners.runtime.tools import redact
 from owners.settings import Settings
 from owners.shapes import Json
+from store import StorageError
 from store.conversation import Session
 
 log = logging.getLogger(__name__)
@@ -27,8 +29,10 @@ _FEED_ONE_LINE = ("/bin/sh", "-c", 'head -n 1 | exec "$@" >/dev/null 2>&1; echo 
 
 
 class Notifier:
-    def __init__(self, settings: Settings, secrets: Callable[[], Collection[str]]) -> None:
-        self._settings, self._secrets = settings, secrets
+    def __init__(
+        self, settings: Settings, secrets: Callable[[], Collection[str]], programs: Programs
+    ) -> None:
+        self._settings, self._secrets, self._programs = settings, secrets, programs
         self._queue, self._events = trio.open_memory_channel[Json](QUEUED_EVENTS_MAX)
 
     def turn_ended(self, session: Session, answer: str = "") -> None:
@@ -66,11 +70,13 @@ class Notifier:
                 log.warning("The notify command was killed after %d s", COMMAND_SECONDS_MAX)
             except OSError as error:
                 log.warning("The notify command could not start: %s", error.strerror)
+            except StorageError as error:
+                log.warning("The notify command could not start: %s", error)
 
     async def _send(self, command: list[str], event: Json) -> int:
         program = os.path.expanduser(command[0])  # noqa: ASYNC240
         arguments = ["/", *_FEED_ONE_LINE, program, *command[1:]]
-        environment = without_secrets(os.environ, self._secrets())
+        environment = without_secrets(await self._programs.environment(), self._secrets())
         process = await Launch("keeper", arguments, environment, {}).spawn()
         assert process.stdin and process.stdout
         try:

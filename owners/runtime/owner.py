@@ -86,9 +86,11 @@ class Runtime:
         starts = trio.CapacityLimiter(KERNEL_STARTS_MAX)
         self.kernels = Kernels(self.output, starts, self.secrets, sandbox)
         self.programs = Programs(ledger)
-        self.notifier = Notifier(settings, self.secrets)
+        self.notifier = Notifier(settings, self.secrets, self.programs)
         nursery.start_soon(self.notifier.run)
-        self.connections = Connections(nursery, self.secrets)
+        self.connections = Connections(
+            nursery, self.secrets, self.programs.environment, home / "mcp"
+        )
         workers = self._observation, preparation
         self.composer = Composer(
             settings, self.connections, CORE_FEATURES, home, self.redact, *workers

@@ -1,4 +1,4 @@
-"""The environment of programs that run unconfined and unasked, such as a preview's git.
+"""The environment of programs that run unconfined and unasked, such as an MCP server.
 
 A shell may have left a project's `bin` on the daemon's PATH, and an empty entry means the current
 folder. Either would let a workspace, or the agent in it, choose the code that runs as the user.

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from attrs import Factory, field, frozen
@@ -14,9 +14,11 @@ from owners.shapes import Json, strict
 
 DEFINITIONS_MAX = 100
 VALUES_MAX = 200
+EACH_WORKSPACE = "."
 
 _tool_names: Any = deep_iterable(max_len(256), max_len(1000))
 _VARIABLE = re.compile(r"[^=\0]{1,256}")
+_RELATIVE = re.compile(r"\.\.?(/.*)?|[^/~@:][^:]*\.(py|[cm]?[jt]s|sh|rb|php|jar)")
 _VALUE_MAPS = ("environment", "headers")
 _ADDRESS = ("command", "arguments", "cwd", "url")
 
@@ -52,8 +54,10 @@ class Definition:
             foreign = ["url", "headers", "bearer_token_env_var"]
             if not self.command or "\0" in "".join([self.command, *self.arguments]):
                 raise ValueError("a stdio server needs a 'command', and it may hold no NUL")
-            if self.cwd and not re.fullmatch(r"(/|~$|~/)[^\0]*", self.cwd):
-                raise ValueError("'cwd' must be an absolute path")
+            if self.cwd and not re.fullmatch(r"\.|(/|~$|~/)[^\0]*", self.cwd):
+                raise ValueError(
+                    "'cwd' must be an absolute path, or . for each session's workspace"
+                )
         if unwanted := [name for name in foreign if getattr(self, name)]:
             raise ValueError(f"the {self.transport} transport takes no {' or '.join(unwanted)}")
 
@@ -95,6 +99,21 @@ class Server:
     """To add to a stdio server's."""
     headers: dict[str, str] = Factory(dict)
     """Any bearer token is among them."""
+
+
+def words_in(arguments: Sequence[str]) -> list[str]:
+    return [word for text in arguments for word in re.split(r"[\s=]+", text) if word]
+
+
+def names_a_relative_path(command: Sequence[str]) -> bool:
+    program, *arguments = command
+    is_relative = "/" in program and not program.startswith(("/", "~"))
+    return is_relative or any(map(_RELATIVE.fullmatch, words_in(arguments)))
+
+
+def runs_in_workspace(command: Sequence[str], cwd: str | None) -> bool:
+    """Only if it asks to, since even `npx` and `python -m` take what they run from their folder."""
+    return cwd == EACH_WORKSPACE if cwd else names_a_relative_path(command)
 
 
 def require_one_source(definition: Definition, secrets: McpSecrets) -> None:

@@ -1,6 +1,7 @@
 """Fixtures for the tests of MCP."""
 
 import json
+import os
 import shlex
 import sys
 from pathlib import Path
@@ -61,7 +62,10 @@ def http(url, headers=None, **more):
 
 class Pool(Connections):
     def __init__(self, nursery, workspace):
-        super().__init__(nursery, lambda: [SECRET])
+        async def environment():
+            return dict(os.environ)
+
+        super().__init__(nursery, lambda: [SECRET], environment, workspace.with_name("servers"))
         self.workspace = workspace
 
     async def settle(self, server, workspace=None):

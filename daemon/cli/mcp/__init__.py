@@ -10,7 +10,7 @@ _saving_options = together(
     click.option(
         "--in-workspace",
         is_flag=True,
-        help="Run in each session's workspace, even with relative paths.",
+        help="Run in each session's workspace, and so trust its files.",
     ),
     click.option("--replace", is_flag=True, help="Overwrite a server of the same name."),
     click.option("--no-check", is_flag=True, help="Save without connecting first."),
@@ -80,8 +80,8 @@ def group() -> None:
 def add(**options: Any) -> None:
     """Connect to a server, and save it if that works.
 
-    A command runs in each session's workspace, unless it names a relative path: then it always
-    runs in the current folder. Values that look like credentials are saved as secrets.
+    A command runs in no project's folder, unless it names a relative path: then it always runs
+    in the current folder. Values that look like credentials are saved as secrets.
 
     \b
       creche mcp add memory -- npx -y @modelcontextprotocol/server-memory

@@ -13,6 +13,7 @@ from daemon.cli.mcp.saved import Saving, conclude
 from daemon.cli.screen import Screen
 from daemon.client.api import Client
 from daemon.client.errors import ClientError
+from owners.settings.mcp import EACH_WORKSPACE
 
 
 @frozen(repr=False)
@@ -74,5 +75,6 @@ class Addition(Saving):
             return draft
         draft.command = list(self.target)
         if self.in_workspace:
+            draft.cwd = EACH_WORKSPACE
             return draft
         return anchored(draft, self.folder or Path.cwd(), always=self.folder is not None)

@@ -10,11 +10,10 @@ from attrs import Factory, define, evolve
 
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
-from owners.settings import privacy
+from owners.settings import mcp, privacy
 
 TEXT_CHARS_MAX = 16384
 
-_RELATIVE = re.compile(r"\.\.?(/.*)?|[^/~@:][^:]*\.(py|[cm]?[jt]s|sh|rb|php|jar)")
 _USER_INFO = re.compile(r"(?<=://)([^/?#]*)@")
 
 
@@ -33,16 +32,16 @@ class Draft:
 
 
 def _names_a_file_in(folder: Path, draft: Draft) -> bool:
-    program, *arguments = draft.command
-    if "/" in program and not program.startswith(("/", "~")):
+    if mcp.names_a_relative_path(draft.command):
         return True
-    words = [word for text in arguments for word in re.split(r"[\s=]+", text) if word]
-    return any(value.startswith(("./", "../")) for value in draft.values.values()) or any(
-        _RELATIVE.fullmatch(word)
-        or os.path.exists(folder / word)
-        or os.path.exists(folder / f"{word.replace('.', '/')}.py")  # as after python -m
-        for word in words
-        if not word.startswith("/")
+    return (
+        any(value.startswith(("./", "../")) for value in draft.values.values())
+        or any(
+            os.path.exists(folder / word)
+            or os.path.exists(folder / f"{word.replace('.', '/')}.py")  # as after python -m
+            for word in mcp.words_in(draft.command[1:])
+            if not word.startswith("/")
+        )
     )
 
 

@@ -14,6 +14,7 @@ from daemon.cli.screen import Screen
 from daemon.client.api import Client
 from daemon.client.errors import ClientError, NoDaemon
 from daemon.client.shapes import Application
+from owners.settings.mcp import EACH_WORKSPACE
 
 
 @frozen
@@ -64,6 +65,8 @@ class Import(Saving):
         if draft.cwd or not self.in_workspace:
             # Even `npx` and `uv run` take what they run from their folder.
             draft = anchored(draft, file.folder, always=listed.is_a_projects)
+        elif draft.command:
+            draft.cwd = EACH_WORKSPACE
         facts = {
             "reads": [f"${name}" for name in sorted(expander.variables)],
             "skips": entry.ignored,

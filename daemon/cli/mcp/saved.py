@@ -20,10 +20,10 @@ def _describe(name: str, masked: Json, secrets: Json) -> list[str]:
         kind, form, facts = "headers", "{}: {}", [("url", masked["url"])]
     else:
         kind, form = "environment", "{}={}"
-        facts = [
-            ("runs", shlex.join([masked["command"], *masked["arguments"]])),
-            ("in", masked["cwd"] or "each session's workspace"),
-        ]
+        command, folder = [masked["command"], *masked["arguments"]], masked["cwd"]
+        if mcp.runs_in_workspace(command, folder):
+            folder = "each session's workspace, whose files can then run as you"
+        facts = [("runs", shlex.join(command)), ("in", folder or "no project's folder")]
     values = {
         key: f"${given['value']}" if given["source"] == "env" else given["value"]
         for key, given in masked[kind].items()

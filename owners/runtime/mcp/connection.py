@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
+from owners.runtime.kernel.launch import without_secrets
 from owners.runtime.mcp.offers import (
     Forgotten,
     Offer,
@@ -35,6 +36,8 @@ DETAIL_BYTES_MAX = 1500
 
 _CONTROLS = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]|[\0-\x08\x0b-\x1f\x7f-\x9f]")
 
+Environment = Callable[[], Awaitable[dict[str, str]]]
+
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
@@ -51,6 +54,7 @@ class Connection:
         server: Server,
         folder: str | None,
         secrets: Callable[[], Collection[str]],
+        environment: Environment,
         claim_room: Callable[[], None] = lambda: None,
     ) -> None:
         self.server = server
@@ -61,6 +65,7 @@ class Connection:
         self.is_running = False
         self.lifetime = trio.CancelScope()
         self._known_secrets = secrets
+        self._environment = environment
         self._claim_room = claim_room  # Raises Trouble if there is none.
         self._peer: Peer | None = None
         self._trouble = Trouble()  # What `failure` was made from.
@@ -166,7 +171,9 @@ class Connection:
             await load_sdk()
             from owners.runtime.mcp.sdk.peer import converse
 
-            await converse(self.server, self.folder, self._secrets(), self.clean, self._on_offer)
+            inherited = await self._environment() if self.folder else {}
+            variables = without_secrets(inherited, self._secrets())
+            await converse(self.server, self.folder, variables, self.clean, self._on_offer)
         except Trouble as error:
             trouble = error
         except Exception as error:  # Its words may quote the server, so they stay out of the log.

@@ -4,14 +4,16 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 import trio
 
 from owners.refusal import Refusal
-from owners.runtime.mcp.connection import Connection
+from owners.runtime.mcp.connection import Connection, Environment
 from owners.runtime.mcp.offers import BadRequest, Prompt, Trouble
 from owners.runtime.tools import Tool
-from owners.settings.mcp import Server
+from owners.settings.mcp import Server, runs_in_workspace
 from store.rows import Reason
 
 CONNECTIONS_MAX = 128
@@ -89,22 +91,31 @@ def _check_arguments(prompt: Prompt, given: Mapping[str, str]) -> None:
 
 
 class Connections:
-    def __init__(self, nursery: trio.Nursery, secrets: Callable[[], Collection[str]]) -> None:
-        self._nursery = nursery
-        self._secrets = secrets
+    def __init__(
+        self,
+        nursery: trio.Nursery,
+        secrets: Callable[[], Collection[str]],
+        environment: Environment,
+        own_folder: Path,
+    ) -> None:
+        """`own_folder` is for servers that ask for none. No repository or agent can write it."""
+        self._nursery, self._own_folder = nursery, own_folder
+        self._secrets, self._environment = secrets, environment
         self._holders: Counter[Connection] = Counter()  # Has every connection, held or not.
         self._newest: dict[str, Server] = {}
         self._probes = trio.CapacityLimiter(PROBES_MAX)
 
     def lease(self, server: Server, workspace: str) -> Lease:
         """Begins to connect, unless another session has."""
-        folder = _folder_of(server, workspace)
+        folder = self._folder_of(server, workspace)
         self._newest[server.name] = server
         for connection in self._open():
             if (connection.server, connection.folder) == (server, folder):
                 break
         else:
-            connection = Connection(server, folder, self._secrets, self._claim_room)
+            connection = Connection(
+                server, folder, self._secrets, self._environment, self._claim_room
+            )
             self._nursery.start_soon(self._run, connection)
         self._holders[connection] += 1
         connection.lifetime.deadline = math.inf
@@ -120,7 +131,9 @@ class Connections:
         """Connect, list and hang up. Raises a Refusal that says what went wrong."""
         if self._probes.statistics().tasks_waiting >= PROBES_WAITING_MAX:
             raise Refusal(503, "mcp_unavailable", "Too many MCP servers are being tried. Retry.")
-        connection = Connection(server, _folder_of(server, "~"), self._secrets)
+        connection = Connection(
+            server, self._folder_of(server, "~"), self._secrets, self._environment
+        )
         async with self._probes, trio.open_nursery() as nursery:
             nursery.start_soon(connection.run)
             await connection.settled()
@@ -157,12 +170,17 @@ class Connections:
         if not (unheld := [each for each in running if not self._holders[each]]):
             raise Trouble(
                 f"was not started, as {CONNECTIONS_MAX} connections are in use. Disable some "
-                "servers, or give them a cwd so that workspaces share them."
+                "servers, or give them a fixed cwd so that workspaces share them."
             )
         min(unheld, key=lambda each: each.lifetime.deadline).lifetime.cancel()
 
-
-def _folder_of(server: Server, otherwise: str) -> str | None:
-    if server.definition.transport == "http":
-        return None
-    return os.path.expanduser(server.definition.cwd or otherwise)
+    def _folder_of(self, server: Server, workspace: str) -> str | None:
+        if (definition := server.definition).transport == "http":
+            return None
+        if runs_in_workspace(definition.words, definition.cwd):
+            return os.path.expanduser(workspace)
+        if definition.cwd:
+            return os.path.expanduser(definition.cwd)
+        with suppress(OSError):  # The server's start then says why.
+            self._own_folder.mkdir(mode=0o700, exist_ok=True)
+        return str(self._own_folder.absolute())

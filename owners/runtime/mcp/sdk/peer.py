@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from contextlib import suppress
 from typing import Literal, TypeVar
 
@@ -39,7 +39,11 @@ _US = types.Implementation(name="creche", version="0.1.0")
 
 
 async def converse(
-    server: Server, folder: str | None, secrets: Collection[str], clean: Clean, on_offer: OnOffer
+    server: Server,
+    folder: str | None,
+    variables: Mapping[str, str],
+    clean: Clean,
+    on_offer: OnOffer,
 ) -> None:
     """Always ends by raising Trouble, unless it is cancelled.
 
@@ -49,7 +53,7 @@ async def converse(
     deadline = trio.current_time() + server.definition.startup_timeout_ms / 1000
     modes: tuple[Literal["legacy", "auto"], ...] = ("legacy", "auto")
     for mode in modes:
-        transport = Http(server) if folder is None else Stdio(server, folder, secrets)
+        transport = Http(server) if folder is None else Stdio(server, folder, variables)
         peer = Peer(server, clean, on_offer)
         trouble = await peer.run(transport, mode, deadline)
         if peer.was_greeted or not isinstance(trouble, Declined):

@@ -7,14 +7,14 @@ import json
 import os
 import sys
 from collections import deque
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager, suppress
 
 import mcp_types as types
 import trio
 from mcp.shared.message import SessionMessage
 
-from owners.runtime.kernel.launch import Launch, deactivate, hang_up, without_secrets
+from owners.runtime.kernel.launch import Launch, deactivate, hang_up
 from owners.runtime.mcp.offers import Trouble
 from owners.runtime.mcp.sdk.wire import MESSAGE_BYTES_MAX, TOO_LARGE, Channel
 from owners.settings.mcp import Server
@@ -26,8 +26,8 @@ LAST_WORDS_SECONDS_MAX = 1.5
 
 
 class Stdio:
-    def __init__(self, server: Server, folder: str, secrets: Collection[str]) -> None:
-        environment = without_secrets(os.environ, secrets)
+    def __init__(self, server: Server, folder: str, variables: Mapping[str, str]) -> None:
+        environment = dict(variables)
         if sys.prefix != sys.base_prefix:
             deactivate(environment, sys.prefix)
         definition = server.definition
