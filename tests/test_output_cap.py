@@ -77,6 +77,26 @@ async def test_an_answer_too_long_for_any_cap_is_kept_as_far_as_it_got(session, 
     assert (await session.transcript())[-1] == ("assistant", "All of")
 
 
+@on_chat
+@pytest.mark.parametrize("is_refused", [False, True])
+async def test_a_cut_answer_outlasts_a_second_try_that_fails(creche, session, model, is_refused):
+    async def script(request):
+        if len(model.requests) == 1:
+            await needing(100_000)(request)
+        elif is_refused:
+            await request.finish("content_filter")
+        else:
+            await request.refuse(402, "Insufficient credits")
+
+    model.script = script
+    run = await creche("run", "-s", session.id, "hi")
+    if is_refused:
+        assert (run.status, run.out) == (1, "") and "content_filtered" in run.err
+    else:
+        assert run.out == "All of\n" and "Insufficient credits (output_limit)" in run.err
+        assert (await session.transcript())[-1] == ("assistant", "All of")
+
+
 async def test_a_model_whose_limit_is_unknown_gets_more_room_too(session, model):
     model.listed_output_tokens, model.script = None, needing(20_000)
     model.rules = [hosts.output_tokens(24_000)]

@@ -12,7 +12,7 @@ from owners.identity import new_id
 from owners.runtime.contexts import PreparedContext
 from owners.runtime.owner import Prepared
 from owners.runtime.providers import protocols
-from owners.runtime.providers.decoding import OUTPUT_LIMIT
+from owners.runtime.providers.decoding import OUTPUT_LIMIT, REFUSED
 from owners.runtime.providers.events import Failure, Finished
 from owners.runtime.providers.failures import ATTEMPTS_MAX, CapRefused, retry_delay
 from owners.runtime.providers.features import Feature
@@ -56,6 +56,17 @@ class Answer:
     """The server seems to have read only part of the prompt."""
     unstored: RecordRequest | None = None
     """Set if, and only if, there are calls to run. It is to be stored together with them."""
+
+
+def _better(cut: Answer, again: Answer) -> Answer:
+    """Part of an answer was paid for, and beats none. Half a call, or mere thought, is no use."""
+    if not isinstance(again.result, Failure) or again.result.reason.code == REFUSED:
+        return again
+    said = cut.draft.entries(with_calls=False, producer="") if cut.draft else []
+    if cut.unstored or not any(entry.kind == "assistant" for entry in said):
+        return again
+    detail = f"{OUTPUT_LIMIT.detail} No longer reply could be had. {again.result.reason.detail}"
+    return evolve(cut, result=Finished(Reason(OUTPUT_LIMIT.code, detail)))
 
 
 @define
@@ -123,9 +134,9 @@ class Asker:
         if answer.unstored:
             await self.run.report(answer.unstored)
         if why := await budgets.obstacle(self.run, self.prepared.target, is_step=False):
-            return Answer(Failure(why)) if answer.unstored else answer  # half a call is no use
+            return _better(answer, Answer(Failure(why)))
         self.run.live.retrying(2, self._about_cap(question, fill, OUTPUT_LIMIT.detail), 0)
-        return await self._insist(question, fill, needs_all_room=True)
+        return _better(answer, await self._insist(question, fill, needs_all_room=True))
 
     def _raise_cap(self, question: Question, fill: Fill, answer: Answer) -> bool:
         """True if the reply was cut, and another could now be longer."""
