@@ -10,6 +10,7 @@ from tests.test_attachments import picture, send
 pytestmark = pytest.mark.usefixtures("quick_retries")
 
 CLAUDE = "anthropic/claude-sonnet-5.5"
+SONNET = "claude-sonnet-5-5"
 ECHO = '@shell {"command": "echo a"}'
 OPENAIS = ("chat", "responses")
 
@@ -81,7 +82,7 @@ async def test_a_field_that_a_server_lacks_costs_one_request(start, model, proto
 )
 async def test_a_server_need_not_say_which_field_it_lacks(start, model, protocol, field):
     model.rules = [hosts.lacks(field, "Invalid API parameter")]
-    session = await start(protocol)
+    session = await start(protocol, model=SONNET if protocol == "messages" else "scripted")
     await session.settled(await send(session, "look", picture()))
     await say(session)
     assert len(model.requests) == 3 and images_in(model.requests[1].messages[1])
@@ -154,20 +155,20 @@ async def test_a_call_that_the_provider_could_not_read_is_asked_for_again(
 # Thinking
 
 
-@pytest.mark.parametrize("protocol", ["responses", "messages"])
-async def test_thinking_is_shown_though_no_effort_is_set(start, model, protocol):
+@pytest.mark.parametrize(("protocol", "name"), [("responses", "gpt-5.5"), ("messages", SONNET)])
+async def test_thinking_is_shown_though_no_effort_is_set(start, model, protocol, name):
     async def thoughtful(request):
         await request.think("A greeting.")
         await request.answer("Hello.")
 
-    session, model.script = await start(protocol), thoughtful
+    session, model.script = await start(protocol, model=name), thoughtful
     await say(session)
     assert ("thinking", "A greeting.") in await session.transcript()
     assert model.requests[0].effort is None
 
 
-@pytest.mark.parametrize("name", ["claude-opus-4-8", "anthropic/claude-sonnet-4.6"])
-async def test_a_claude_that_does_not_think_unasked_is_not_made_to(start, model, name):
+@pytest.mark.parametrize("name", ["claude-opus-4-8", "anthropic/claude-sonnet-4.6", "qwen3"])
+async def test_a_model_that_does_not_think_unasked_is_not_made_to(start, model, name):
     await say(await start("messages", model=name))
     assert "thinking" not in model.requests[0].body
 

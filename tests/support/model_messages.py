@@ -267,7 +267,8 @@ class MessagesRequest(Request):
     def thinking_frames(self, text, signed=True):
         frames = self._start("thinking", thinking="", signature="")
         asked = self.body.get("thinking", {})
-        if asked.get("display") != "summarized" and asked.get("type") != "enabled":
+        is_shown = asked.get("display") == "summarized" or asked.get("type") == "enabled"
+        if "claude" in self.body["model"] and not is_shown:
             text = ""
         if text:
             frames.append(self._delta("thinking", thinking=text))

@@ -27,8 +27,9 @@ SAFE_OUTPUT_TOKENS = 4096
 """A cap that every model allows. The protocol has no way to leave it out."""
 THINKING_TOKENS_MIN = 1024
 
-# Later models think by default, but show none of it unless asked. To ask these would start them.
-_THINKS_ONLY_IF_ASKED = r"claude-([a-z]+-)?[2-4](?!\d)"
+# After version 4, Claude thinks by default, but shows none of it unless asked. To ask any other
+# model might start it thinking, at a price.
+_THINKS_UNASKED = r"(?i)claude-(?!([a-z]+-)?[2-4](?!\d))"
 _THINKING_TOKENS = {
     "minimal": THINKING_TOKENS_MIN,
     "low": 2048,
@@ -93,7 +94,7 @@ def _thinking(target: Target, cap: int, conversation: Conversation, avoid: froze
         off = "between_tools" if Feature.DISABLED_THINKING in avoid else "disabled"
         fields["thinking"] = {"type": off}
     elif effort is None:
-        thinks_anyway = not re.search(_THINKS_ONLY_IF_ASKED, target.model)
+        thinks_anyway = re.search(_THINKS_UNASKED, target.model)
         if thinks_anyway and may_hint(Feature.ADAPTIVE_THINKING, avoid):
             fields["thinking"] = {"type": "adaptive", "display": "summarized"}
     elif is_adaptive:
