@@ -71,6 +71,7 @@ async def test_a_profile_and_its_key_do_not_change_by_accident(creche, api, mode
     assert again.status == 1 and "--update" in again.err
     moved = await creche("provider", "add", "test", *other, "--update")
     assert moved.status == 1 and "would be sent to another server" in moved.err
+    assert "--key-stdin" in moved.err
     assert await api.get("/settings") == before
 
 

@@ -155,3 +155,8 @@ async def test_the_command_sets_shows_and_removes_extras(creche, api, model):
     assert request.body["stream_options"] == {"include_usage": False} and "user" not in request.body
     assert "api-version" in done[-1].out
     assert not any("Hush" in command.out + command.err for command in done)
+
+
+async def test_the_command_does_not_claim_to_have_saved_a_null(creche, api):
+    refused = await creche("provider", "extra", "test", "body", "prompt_cache_key", "null")
+    assert refused.status == 2 and "settings.json" in refused.err

@@ -14,7 +14,7 @@ from daemon.client.api import Client
 from daemon.client.auth import Auth
 from daemon.client.decoding import Json, decode
 from daemon.client.editing import edit
-from daemon.client.errors import ClientError
+from daemon.client.errors import ClientError, Refused
 from daemon.client.shapes import Profile, Providers
 
 PROTOCOLS = {
@@ -102,7 +102,15 @@ class Addition:
             default = {"default_profile": self.name} if is_default else {}
             return {"profiles": {self.name: fields}, **default}
 
-        edit(client, "providers", decide)
+        try:
+            edit(client, "providers", decide)
+        except Refused as refusal:
+            if not (old and "endpoint" in fields and refusal.status == 400):
+                raise
+            raise ClientError(
+                f"{refusal}\nA new endpoint takes --key-stdin, --key-env, --account or --no-key. "
+                "Take any secret extra off first, with `creche provider extra --remove`."
+            ) from None
         return self._summary(client.providers()[0])
 
     def _with_account(self, client: Client) -> "Addition":

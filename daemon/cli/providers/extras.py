@@ -27,6 +27,11 @@ class Extra:
         ways = self.value is not None, self.secret_stdin, self.secret_env is not None, self.remove
         if sum(ways) != 1:
             raise click.UsageError("Give one of VALUE, --secret-stdin, --secret-env and --remove.")
+        if self.value is not None and self._public() is None:  # a patch would take it for --remove
+            raise click.UsageError(
+                "A null cannot be saved from here. To keep a field out of requests, "
+                'write it as null in the profile\'s "body" in settings.json.'
+            )
 
     def carry_out(self, client: Client, screen: Screen) -> None:
         kind = "headers" if self.place == "header" else self.place
