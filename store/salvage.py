@@ -1,6 +1,7 @@
 """Copying what can be read of a damaged database into a new one, with every index made afresh."""
 
 import sqlite3
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
@@ -37,13 +38,23 @@ class Losses:
     """Their transcripts were readable, but their names, models and places were not."""
 
 
+def _tables(db: Db) -> list[str]:
+    sql = (
+        "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'migrations' "
+        "AND name NOT LIKE 'search%' ORDER BY name != 'sqlite_sequence'"
+    )
+    return [row[0] for row in db.execute(sql)]
+
+
 def is_sound(path: Path) -> bool:
     """This takes the write lock, so no daemon may be running."""
-    with suppress(sqlite3.DatabaseError), closing(open_writer(path)) as db:
+    with suppress(sqlite3.DatabaseError, ValueError), closing(open_writer(path)) as db:
         if db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
             return False
         db.execute("BEGIN")
         search.check(db)
+        for name in _tables(db):  # SQLite does not look at a value, which may fill many pages
+            deque(db.execute(f"SELECT * FROM {name}"), maxlen=0)
         return search.is_in_use(db)
     return False
 
@@ -144,11 +155,7 @@ def _schemas_as_written(old: Db, schemas: Sequence[Schema]) -> list[Schema]:
 
 def _copy(old: Db, new: Db) -> Iterator[str]:
     """Yields the tables that lost rows. The search index fills by its triggers."""
-    sql = (
-        "SELECT name FROM sqlite_master WHERE type = 'table' AND name != 'migrations' "
-        "AND name NOT LIKE 'search%' ORDER BY name != 'sqlite_sequence'"
-    )
-    for (name,) in new.execute(sql).fetchall():
+    for name in _tables(new):
         (table := _Table(old, new, name)).copy_to(new)
         if not table.is_whole:
             yield name

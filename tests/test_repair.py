@@ -8,7 +8,7 @@ from contextlib import closing
 import pytest
 
 from tests.releases.opening import Opened
-from tests.support.api import Session
+from tests.support.api import Session, new_id
 from tests.support.crashes import check_integrity
 from tests.support.model import obliging
 
@@ -87,6 +87,20 @@ async def test_a_bad_page_of_a_transcript_costs_only_what_was_on_it(
     assert repair.status == 1 and f"1 of the 12 steps of session {session.id}" in repair.out
     await daemon.start()
     assert await session.transcript() == talked[:5] + talked[6:]
+    assert await takes_a_turn(session) == "completed"
+
+
+async def test_damage_inside_a_long_value_is_found(daemon, session, model, home, creche):
+    """SQLite checks only the links between its pages, so the value is simply spoilt here."""
+    model.script = obliging
+    await session.put(input_id := new_id(), "[Paste #1]", pastes=["line\n" * 200])
+    await session.settled(input_id)
+    await daemon.stop()
+    with closing(sqlite3.connect(home / "creche.db")) as db, db:
+        db.execute("UPDATE entries SET detail = substr(detail, 1, 9) WHERE position = 1")
+    repair = await creche("repair")
+    assert repair.status == 1 and f"1 of the 2 steps of session {session.id}" in repair.out
+    await daemon.start()
     assert await takes_a_turn(session) == "completed"
 
 
