@@ -107,6 +107,13 @@ async def test_a_library_that_has_gone_is_put_down_to_the_reinstall_and_found_on
     assert (await api.request("POST", "/web/markdown", {"texts": ["*late*"]})).status == 200
 
 
+async def test_a_library_is_waited_for_when_creche_is_back_before_it(installation, api):
+    installation.delete()
+    shutil.copytree(daemons.ROOT / "daemon", installation.packages / "daemon")
+    refused = await api.request("POST", "/web/markdown", {"texts": ["*late*"]})
+    assert refused.status == 503 and "creche stop" in refused.json["detail"]
+
+
 async def test_a_kernel_that_could_write_to_the_new_installation_is_replaced(
     sandbox, home, workspace, monkeypatch
 ):
