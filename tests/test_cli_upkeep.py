@@ -187,7 +187,7 @@ async def test_the_doctor_names_each_fault_with_its_way_out(creche, daemon, api,
     os.truncate(home / "creche.db", 8192)
     found = await examined(creche)
     assert re.match("failed.*Correct it", found["settings"])
-    assert re.match("failed.*backup", found["database"])
+    assert re.match("failed.*creche repair", found["database"])
 
 
 async def test_the_token_is_replaced_with_no_daemon_and_the_port_is_kept(creche, daemon, home):
