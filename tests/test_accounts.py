@@ -90,7 +90,7 @@ async def test_a_listing_sends_the_token_and_refreshes_a_refused_one(api, accoun
         return (401, {}) if len(seen) == 1 else (200, {"data": [{"id": "big"}]})
 
     issuer.answer = gateway
-    await api.use_model(f"{issuer.url}/v1")
+    await api.use_model(f"{issuer.url}/v1", account_id=account)
     assert [m["id"] for m in (await api.get("/models", provider_profile="test"))["items"]] == [
         "big"
     ]

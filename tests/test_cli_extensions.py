@@ -52,6 +52,7 @@ async def test_a_job_is_listed_edited_and_removed(creche, api, session):
 
 
 async def test_one_command_leads_from_a_webhook_to_an_approval(creche, api, model, workspace):
+    await api.use_model(model.url, prices={"scripted": {"input": 1, "output": 1}})
     options = ("--github", "--ask", "--budget-usd", "5", "-i", "Mend the build.")
     made = await creche.json("hook", "add", "ci", *options)
     assert made["signature_header"] == "X-Hub-Signature-256"

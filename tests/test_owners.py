@@ -150,7 +150,10 @@ async def test_a_bug_in_one_session_restarts_that_one_alone(
 
 
 async def test_an_actor_that_keeps_failing_backs_off(api, session, monkeypatch, caplog):
-    async def broken(self, children):
+    starts = []
+
+    async def broken(self):
+        starts.append(self.id)
         raise ZeroDivisionError
 
     monkeypatch.setattr(registry, "FIRST_BACKOFF_SECONDS", 1000)
@@ -158,7 +161,11 @@ async def test_an_actor_that_keeps_failing_backs_off(api, session, monkeypatch, 
     monkeypatch.setattr(actor.Actor, "_capture", lambda self: 1 / 0)
     while (await api.request("GET", session.path)).code != (503, "session_restarting"):
         pass
-    assert caplog.text.count("restarts from what is stored") == 2
+    for _ in range(3):
+        assert (await api.request("GET", session.path)).code == (503, "session_restarting")
+    # The first fault costs no wait, and the second costs one in which nothing starts.
+    assert starts == [session.id]
+    assert caplog.text.count("failed, and restarts") == 2 and "TypeError" not in caplog.text
 
 
 async def test_a_commit_in_doubt_is_settled_from_the_disk_under_a_new_generation(

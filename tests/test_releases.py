@@ -94,7 +94,7 @@ async def check_an_hour_later(old):
     old.issuer.refresh_tokens[account["refresh_token"]] = "ada"
     old.daemon.clock.offset_ms += HOUR_MS + 60_000
     await old.daemon.restart()
-    assert (await old.say(old["account"], "Hello."))[0].key == old.issuer.token
+    assert (await old.say(old["account"], "Still signed in?"))[0].key == old.issuer.token
 
     assert await old.turn_of("paused", "paused input") == "completed"
     assert await old.turn_of("paused", "waiting input") == "completed"

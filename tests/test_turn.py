@@ -338,7 +338,9 @@ async def test_linked_instructions_load_once_and_bad_bytes_are_reported_once(
         await session.settled(await session.send("hi"))
     assert model.requests[-1].said("system")[0].count("t guess.") == 1
     notes = [text for kind, text in await session.transcript() if kind == "note"]
-    assert notes == ["AGENTS.md has bytes that are not UTF-8; they were replaced."]
+    assert notes == [
+        "AGENTS.md has bytes that are not UTF-8, which were replaced. Save it as UTF-8."
+    ]
 
 
 async def test_a_kernel_that_began_before_the_last_note_is_missed_too(daemon, session, model):

@@ -50,7 +50,9 @@ class Opened:
         response = await session.put(input_id := new_id(self.daemon.clock()), text)
         assert response.status == 202, response.body
         assert (await session.settled(input_id))["turn"]["state"] == "completed"
-        return self.model.requests[-1], (await session.transcript())[-1][1]
+        return [r for r in self.model.requests if text in r.said("user")][-1], (
+            await session.transcript()
+        )[-1][1]
 
     async def turn_of(self, name, input_name):
         return (await self[name].settled(self.ids[input_name]))["turn"]["state"]
