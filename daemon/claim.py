@@ -15,7 +15,7 @@ import trio
 from attrs import define, field
 
 from daemon.home import PROTOCOL, Home, Record
-from owners.identity import new_id
+from owners.common.identity import new_id
 from store.files import sync_directory, write_private
 from store.held import Held
 

@@ -9,8 +9,8 @@ import sys
 from contextlib import suppress
 from pathlib import Path
 
-from owners.refusal import Refusal
-from owners.runtime.kernel.creche_kernel.loader import Loader
+from owners.common.refusal import Refusal
+from owners.workspace.kernel.creche_kernel.loader import Loader
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("daemon/http", "owners", "store")

@@ -17,7 +17,8 @@ from daemon.home import Home
 from daemon.listening import exposure
 from daemon.shutdown import Shutdown
 from daemon.supervisor import Options, supervise
-from store import StorageError, crash
+from store import crash
+from store.database import StorageError
 
 log = logging.getLogger("daemon")
 

@@ -13,23 +13,24 @@ from daemon.home import Home
 from daemon.http.app import run_http
 from daemon.http.call import Daemon
 from daemon.http.guards import Access
-from daemon.keyring import Keyring
+from daemon.http.keyring import Keyring
 from daemon.listening import LOOPBACK
 from daemon.shutdown import DISPLACED_DRAIN_SECONDS, Shutdown
-from owners.browsing import Browser
-from owners.bus import Bus
-from owners.extensions import Extension
+from owners.common.bus import Bus
+from owners.common.identity import Clock, wall_clock
 from owners.extensions.schedule import Schedule
 from owners.extensions.webhooks import Webhooks
 from owners.extensions.work import Work
-from owners.family.owner import run_family
-from owners.identity import Clock, wall_clock
-from owners.oauth.owner import run_oauth
-from owners.runtime.owner import run_runtime
-from owners.session.spool import Spool
-from owners.settings import run_settings
-from owners.storage_report import Surveyor
-from store import (
+from owners.family.extensions import Extension
+from owners.family.handle import run_family
+from owners.family.storage import Surveyor
+from owners.oauth.handle import run_oauth
+from owners.runtime.handle import run_runtime
+from owners.session.live.spool import Spool
+from owners.settings.handle import run_settings
+from owners.workspace.browsing import Browser
+from store.owner import run_store
+from store.tables import (
     approvals,
     conversation,
     environments,
@@ -39,7 +40,6 @@ from store import (
     operations,
     policies,
     requests,
-    run_store,
     search,
 )
 

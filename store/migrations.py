@@ -8,7 +8,6 @@ from pathlib import Path
 
 from attrs import frozen
 
-from store import features
 from store.crash import Boundary
 from store.database import STAMPS, Db, StorageError, explain, open_writer, stamp_of
 
@@ -27,8 +26,8 @@ class Schema:
 
 
 def migrate(path: Path, schemas: Sequence[Schema]) -> None:
-    if shortcoming := features.shortcoming():
-        raise StorageError(f"{shortcoming} {features.REMEDY}")
+    if lack := shortcoming():
+        raise StorageError(f"{lack} {REMEDY}")
     try:
         if not path.exists():
             path.touch(mode=0o600)
@@ -62,3 +61,23 @@ def _apply(db: Db, path: Path, schemas: Sequence[Schema]) -> None:
                 for statement in step:
                     db.execute(statement)
             db.execute("REPLACE INTO migrations VALUES (?, ?)", (schema.owner, len(schema.steps)))
+
+
+# What creche needs of the SQLite that Python was built with.
+
+
+VERSION_MIN = (3, 35)  # for RETURNING and MATERIALIZED
+REMEDY = "Install creche with another build of Python, such as uv's or conda-forge's."
+
+
+def shortcoming() -> str | None:
+    ours = f"Python's SQLite, {sqlite3.sqlite_version},"
+    if sqlite3.sqlite_version_info < VERSION_MIN:
+        return f"{ours} is too old: creche needs {'.'.join(map(str, VERSION_MIN))}."
+    try:
+        with closing(sqlite3.connect(":memory:")) as db:
+            db.execute("CREATE VIRTUAL TABLE trial USING fts5 (text)")
+            db.execute("SELECT json_extract('{}', '$')")
+    except sqlite3.Error as error:
+        return f"{ours} lacks FTS5 or JSON ({error})."
+    return None

@@ -10,10 +10,10 @@ from typing import Any
 import orjson
 from attrs import evolve, frozen
 
-from store import conversation, operations, search
-from store.conversation import Session
 from store.database import Db, StorageError, open_reader, open_writer
 from store.migrations import Schema, migrate
+from store.tables import conversation, operations, search
+from store.tables.conversation import Session
 
 UNREADABLE_ROWS_IN_A_ROW_MAX = 200_000
 RECOVERED_NAME = "Recovered"

@@ -4,8 +4,8 @@ from pathlib import Path
 import pytest
 import trio
 
-from owners.runtime.providers import failures
-from owners.runtime.tools import Toolbox
+from owners.runtime.models import failures
+from owners.tools.declaration import Toolbox
 from tests.support.cli import Creche
 from tests.support.daemons import Embedded, Spawned
 from tests.support.gate import Gate

@@ -10,7 +10,7 @@ import trio
 
 from owners.oauth import tokens
 from owners.settings.files import SettingsFiles
-from store import StorageError
+from store.database import StorageError
 from tests.support import contract
 from tests.support.api import new_id
 from tests.support.issuer import (

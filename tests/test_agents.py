@@ -2,7 +2,7 @@
 
 import pytest
 
-from owners.session import mail
+from owners.session.records import mail
 from tests.support.api import new_id
 
 

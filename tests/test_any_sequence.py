@@ -23,7 +23,8 @@ from hypothesis.stateful import (
 )
 
 import openapi
-from owners.session import feed, inputs, live
+from owners.session.live import feed, state
+from owners.session.records import inputs
 from tests.support import reference
 from tests.support.contract import CONTRACT
 from tests.support.daemons import Embedded
@@ -175,7 +176,7 @@ async def test_any_sequence_of_events_ends_as_the_reference_says(
     monkeypatch.setattr(openapi, "load", lambda: CONTRACT)  # or parsing is most of each start
     monkeypatch.setattr(inputs, "WAITING_INPUTS_MAX", reference.WAITING_MAX)
     monkeypatch.setattr(feed, "EVENTS_MAX", 12)  # so that a watcher's place is often evicted
-    monkeypatch.setattr(live, "FLUSH_SECONDS", 0.005)
+    monkeypatch.setattr(state, "FLUSH_SECONDS", 0.005)
 
     @seed(int(os.environ.get("SEQUENCE_SEED", 0)))
     def life():

@@ -4,9 +4,9 @@ import json
 
 import pytest
 
-from owners.runtime.tools import Tool
-from owners.session import verdicts
 from owners.settings.policy import Approvals
+from owners.tools import policy
+from owners.tools.declaration import Tool
 from tests.support.crashes import check_integrity, named
 from tests.support.http import LOST
 from tests.support.model import obliging
@@ -320,5 +320,5 @@ def test_patterns_are_held_against_what_a_call_would_do(name, given, verdict):
     effect = {"shell_outside": "unconfined", "read": "harmless"}.get(name, "changes")
     tool = Tool(name, "", "unknown", {}, None, effect, ["list"])
     arguments = dict.fromkeys(("command", "path", "name", "action"), given)
-    call = verdicts.subject(name, arguments, "/work")
-    assert verdicts.judge(RULES, tool, arguments, call) == verdict
+    call = policy.subject(name, arguments, "/work")
+    assert policy.judge(RULES, tool, arguments, call) == verdict

@@ -13,9 +13,9 @@ import PIL.Image
 import pytest
 import trio
 
-from owners.runtime import pictures
-from owners.runtime.providers import projection
-from store import operations
+from owners.common import pictures
+from owners.runtime.models import projection
+from store.tables import operations
 from tests.support.api import new_id
 from tests.support.daemons import ROOT
 from tests.support.model import images_in, obliging

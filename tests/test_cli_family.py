@@ -10,7 +10,7 @@ from daemon.client import api as client_api
 from daemon.client.family import read_family
 from daemon.client.link import Link
 from daemon.home import Home
-from owners import bus
+from owners.common import bus
 from tests.support.api import Session
 from tests.support.cli import delegating, spawn
 

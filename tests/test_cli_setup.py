@@ -6,7 +6,7 @@ import h11
 import pytest
 
 from daemon.cli.endpoint import ANTHROPIC, OPENAI, Endpoint
-from owners.runtime.catalog import prices
+from owners.runtime.models.catalog import prices
 from tests.support.api import Api
 from tests.support.model import Model, obliging
 

@@ -19,7 +19,7 @@ from daemon.client.errors import Refused
 from daemon.client.transport import Request
 from daemon.home import Home
 from owners.settings.files import RECORD, SettingsFiles
-from store import StorageError
+from store.database import StorageError
 from tests.support.api import Api, Session, new_id
 from tests.support.model import obliging
 

@@ -17,7 +17,7 @@ from daemon.client.errors import ClientError, ProtocolError, Unavailable
 from daemon.client.events import MissingReset, Other, read_batch
 from daemon.client.shapes import Cursor
 from daemon.home import Home
-from daemon.http.watches import SessionWatch
+from daemon.http.routes.watches import SessionWatch
 from tests.support.api import Session
 from tests.support.cli import delegating
 from tests.support.http import LOST, Peer, connect

@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from owners.session import compactor
-from store import StorageError
+from owners.session.turn import compactor
+from store.database import StorageError
 from tests.support.model import PROFILES, obliging
 from tests.support.races import Later
 

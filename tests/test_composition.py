@@ -6,10 +6,10 @@ import threading
 import pytest
 import trio
 
-from owners.runtime import owner as runtime
-from owners.runtime import workspaces
+from owners.runtime import handle as runtime
 from owners.runtime.composition import composer, discovery
-from owners.runtime.kernel.launch import Launch
+from owners.workspace import threads
+from owners.workspace.kernel.launch import Launch
 from tests.support.api import new_id
 from tests.support.extensions import perform
 from tests.support.skills import candidates, catalog, reload, system_prompt, write_skill
@@ -414,9 +414,9 @@ async def test_a_hung_workspace_leaves_threads_for_the_others(
     stuck, other = await api.create(workspace), await api.create(elsewhere)
     try:
         with monkeypatch.context() as patch:
-            patch.setattr(workspaces, "LOOK_SECONDS_MAX", 0.05)
+            patch.setattr(threads, "LOOK_SECONDS_MAX", 0.05)
             is_hung = True
-            for _ in range(workspaces.THREADS_PER_DISK_MAX):
+            for _ in range(threads.THREADS_PER_DISK_MAX):
                 failure = (await catalog(stuck))["discovery_failure"]
                 assert failure["code"] == "workspace_unreachable"
             await stuck.read()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from owners.identity import RETENTION_MS
+from owners.common.identity import RETENTION_MS
 from tests.support.api import Session, new_id
 from tests.support.model import obliging
 from tests.support.races import Later

@@ -6,12 +6,12 @@ import orjson
 import pytest
 from attrs import evolve, frozen
 
-from owners.runtime.providers.projection import project
-from owners.runtime.providers.protocols import Prompt, cache_marks, encode
-from owners.runtime.providers.target import DEFAULT_ENDPOINTS, Target
-from owners.runtime.tools import Tool
-from store.conversation import Attachment, Call, Detail, Entry
-from store.images import Image
+from owners.runtime.models.projection import project
+from owners.runtime.models.protocols import Prompt, cache_marks, encode
+from owners.runtime.models.target import DEFAULT_ENDPOINTS, Target
+from owners.tools.declaration import Tool
+from store.tables.conversation import Attachment, Call, Detail, Entry
+from store.tables.images import Image
 
 
 @frozen

@@ -11,13 +11,13 @@ from attrs import frozen
 
 import openapi
 from daemon import supervisor
-from owners.extensions import Extension, Request, Response
-from owners.family import hosting
+from owners.family import extensions
+from owners.family.extensions import Extension, Request, Response
 from owners.runtime.composition.features import Feature
-from owners.runtime.tools import Tool, ToolResult
-from owners.session.change import require_session
-from store import Boundary, StorageError
-from store.crash import POINTS
+from owners.session.records.change import require_session
+from owners.tools.declaration import Tool, ToolResult
+from store.crash import POINTS, Boundary
+from store.database import StorageError
 from store.migrations import Schema
 from tests.support import contract
 from tests.support.crashes import named
@@ -183,7 +183,7 @@ async def test_failing_background_work_starts_again_and_leaves_the_others(
             broken()
         recovered.set()
 
-    monkeypatch.setattr(hosting, "FIRST_RESTART_SECONDS", 0.001)
+    monkeypatch.setattr(extensions, "FIRST_RESTART_SECONDS", 0.001)
     monkeypatch.setattr(Tally, "run", run)
     api = await daemon.restart()
     await recovered.wait()

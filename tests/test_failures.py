@@ -5,9 +5,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from owners.runtime.providers import failures
-from owners.runtime.providers.events import RateLimit
-from owners.runtime.providers.failures import from_response, from_stream, retry_delay
+from owners.runtime.models import failures
+from owners.runtime.models.events import RateLimit
+from owners.runtime.models.failures import from_response, from_stream, retry_delay
 
 NOW = 1_767_225_600  # the start of 2026
 

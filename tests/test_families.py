@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from store import StorageError, operations
+from store.database import StorageError
+from store.tables import operations
 from tests.support.api import Session, new_id
 from tests.support.model import obliging
 

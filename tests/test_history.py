@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from owners.session.history import PAGE_BYTES_MAX
+from owners.session.records.history import PAGE_BYTES_MAX
 from tests.support.api import new_id, text_of
 from tests.support.model import obliging
 

@@ -7,8 +7,9 @@ import h11
 import pytest
 
 import openapi
-from daemon.http import app, binding, exchange, inputs, listener
+from daemon.http import app, binding, exchange, listener
 from daemon.http.guards import Access
+from daemon.http.routes import inputs
 from tests.support.api import new_id
 from tests.support.contract import CONTRACT
 from tests.support.http import connect

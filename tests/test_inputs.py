@@ -3,10 +3,10 @@
 import pytest
 import trio
 
-from owners.identity import RETENTION_MS
-from owners.runtime.owner import Runtime
-from owners.session import actor
-from store import operations
+from owners.common.identity import RETENTION_MS
+from owners.runtime.handle import Runtime
+from owners.session.actor import loop
+from store.tables import operations
 from tests.support.api import Session, new_id
 from tests.support.model import obliging
 from tests.support.races import Later
@@ -103,7 +103,7 @@ async def test_continue_takes_a_position_but_adds_no_text(session, model):
 async def test_an_input_that_cannot_start_says_why_and_starts_when_it_can(
     session, model, busy, workspace, monkeypatch
 ):
-    monkeypatch.setattr(actor, "BLOCKED_SECONDS_MAX", 0.01)
+    monkeypatch.setattr(loop, "BLOCKED_SECONDS_MAX", 0.01)
     async with session.watch() as watch:
         input_id = await session.send("second")
         workspace.rmdir()

@@ -2,7 +2,7 @@
 
 import pytest
 
-from owners.runtime.kernel import Kernel
+from owners.workspace.kernel.handle import Kernel
 from tests.support.api import new_id
 
 

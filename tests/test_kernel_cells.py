@@ -7,8 +7,8 @@ import pytest
 import trio
 from attrs import frozen
 
-from owners.runtime.kernel.relay import ANSWER_BYTES_MAX
-from owners.runtime.tools import OUTPUT_BYTES_MAX, Tool, ToolResult
+from owners.tools.declaration import OUTPUT_BYTES_MAX, Tool, ToolResult
+from owners.workspace.kernel.relay import ANSWER_BYTES_MAX
 from tests.support.kernel import (  # noqa: F401
     SECRET,
     beacon_fixture,

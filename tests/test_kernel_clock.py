@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from owners.runtime.tools import Tool, ToolResult
+from owners.tools.declaration import Tool, ToolResult
 from tests.support.kernel import session_fixture, workspace_fixture  # noqa: F401
 
 TIMEOUT_MS = 500

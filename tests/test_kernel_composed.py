@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from owners.runtime.tools import Tool, ToolResult
+from owners.tools.declaration import Tool, ToolResult
 from tests.support.kernel import session_fixture, workspace_fixture  # noqa: F401
 
 

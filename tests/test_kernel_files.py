@@ -4,7 +4,7 @@ import stat
 import pytest
 import trio
 
-from owners.runtime.tools import OUTPUT_BYTES_MAX
+from owners.tools.declaration import OUTPUT_BYTES_MAX
 from tests.support.kernel import session_fixture, workspace_fixture  # noqa: F401
 
 

@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from owners.runtime.kernel.creche_kernel.images import IMAGE_BYTES_MAX
-from owners.runtime.kernel.relay import CELL_IMAGES_MAX
+from owners.workspace.kernel.creche_kernel.images import IMAGE_BYTES_MAX
+from owners.workspace.kernel.relay import CELL_IMAGES_MAX
 from tests.support.kernel import session_fixture, workspace_fixture  # noqa: F401
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"

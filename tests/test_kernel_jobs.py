@@ -7,8 +7,8 @@ import pytest
 import trio
 import trio.testing
 
-from owners.runtime.kernel.jobs import KILL_DELAY_SECONDS_MAX, NOTE_TAIL_BYTES_MAX
-from owners.runtime.kernel.process import JOB_STOP_SECONDS_MAX
+from owners.workspace.kernel.jobs import KILL_DELAY_SECONDS_MAX, NOTE_TAIL_BYTES_MAX
+from owners.workspace.kernel.process import JOB_STOP_SECONDS_MAX
 from tests.support.kernel import (  # noqa: F401
     SECRET,
     beacon_fixture,

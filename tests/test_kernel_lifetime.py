@@ -7,8 +7,8 @@ import pytest
 import trio
 import trio.testing
 
-from owners.runtime.kernel import pool
-from owners.runtime.kernel.process import IDLE_SECONDS_MAX
+from owners.workspace.kernel import pool
+from owners.workspace.kernel.process import IDLE_SECONDS_MAX
 from tests.support.kernel import (  # noqa: F401
     Session,
     beacon_fixture,
@@ -22,7 +22,7 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a child s
 
 DAEMON = """
 import pathlib, sys, trio
-from owners.runtime.kernel import Kernel
+from owners.workspace.kernel.handle import Kernel
 from tests.support.kernel import make_kernels
 
 async def main(workspace, command, code):

@@ -6,7 +6,8 @@ import pytest
 import trio
 import trio.testing
 
-from owners.runtime.kernel import Upgrade, pool, upgrade
+from owners.workspace.kernel import pool, upgrade
+from owners.workspace.kernel.upgrade import Upgrade
 from tests.support.kernel import (  # noqa: F401
     SECRET,
     Session,

@@ -7,7 +7,7 @@ import pytest
 
 from daemon.http.guards import Access, check_source
 from daemon.listening import exposure, local_url, parse_address, parse_origin, parse_public_host
-from owners.refusal import Refusal
+from owners.common.refusal import Refusal
 from tests.support.model import obliging
 
 

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 import pytest
 import trio
 
-from owners.oauth import grants, owner, running
+from owners.oauth import grants, handle, running
 from owners.settings.files import SettingsFiles
-from store import StorageError
+from store.database import StorageError
 from tests.support.api import new_id
 from tests.support.daemons import ROOT
 from tests.support.http import connect
@@ -251,7 +251,7 @@ async def test_a_cancel_during_the_exchange_saves_nothing(api, issuer):
 
 async def test_a_cancel_after_the_save_leaves_the_login_complete(nursery, api, issuer, monkeypatch):
     login, real = Login(api, issuer.values), SettingsFiles.save
-    saving, cancelled, stop = trio.Event(), trio.Event(), owner.Flow.stop
+    saving, cancelled, stop = trio.Event(), trio.Event(), handle.Flow.stop
 
     def save(*arguments):
         trio.from_thread.run_sync(saving.set)
@@ -259,7 +259,7 @@ async def test_a_cancel_after_the_save_leaves_the_login_complete(nursery, api, i
         real(*arguments)
 
     monkeypatch.setattr(SettingsFiles, "save", save)
-    monkeypatch.setattr(owner.Flow, "stop", lambda *args: (stop(*args), cancelled.set()))
+    monkeypatch.setattr(handle.Flow, "stop", lambda *args: (stop(*args), cancelled.set()))
     await browse(issuer.approve((await login.begin())["url"]))
     await saving.wait()
     assert (await login.cancel()).status == 204
@@ -293,7 +293,7 @@ async def test_nothing_leaves_before_the_admission_is_stored(nursery, api, issue
 
 
 async def test_an_outcome_that_cannot_be_stored_is_tried_again(api, issuer, hold, monkeypatch):
-    monkeypatch.setattr(owner, "SAVE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(handle, "SAVE_RETRY_SECONDS", 0.01)
     hold("login.end", error=StorageError("The disk is full."))
     assert (await log_in(api, issuer))["state"] == "complete"
 
@@ -395,7 +395,7 @@ async def test_a_bad_discovery_document_fails_the_login(api, issuer, metadata, s
 
 
 async def test_a_silent_issuer_holds_up_nothing_else(api, issuer, monkeypatch):
-    monkeypatch.setattr(owner, "CALLER_WAIT_SECONDS_MAX", 0.01)
+    monkeypatch.setattr(handle, "CALLER_WAIT_SECONDS_MAX", 0.01)
     reached, _ = issuer.hold(issuer.discovery_path)
     stuck = Login(api, issuer.values)
     assert (await stuck.put()).json["url"] is None

@@ -5,7 +5,7 @@ from contextlib import closing, suppress
 
 import pytest
 
-from owners.oauth import owner
+from owners.oauth import handle
 from tests.support.api import new_id
 from tests.support.crashes import check_integrity, named
 from tests.support.http import LOST
@@ -96,7 +96,7 @@ async def test_killed_while_forgetting(spawned, daemon, api, issuer, home, point
 async def test_a_login_expires_and_is_forgotten_with_no_request(
     daemon, api, issuer, home, hold, monkeypatch
 ):
-    monkeypatch.setattr(owner, "TICK_SECONDS", 0.01)
+    monkeypatch.setattr(handle, "TICK_SECONDS", 0.01)
     url = (await Login(api, issuer.values).begin())["url"]
     ending, forgetting = hold("login.end"), hold("login.forget")
     daemon.clock.offset_ms = 10 * MINUTE_MS

@@ -8,7 +8,7 @@ import socket
 import pytest
 import trio
 
-from owners.runtime.tools import REDACTED
+from owners.common.secrets import REDACTED
 from tests.support.mcp import (  # noqa: F401
     Pool,
     error,

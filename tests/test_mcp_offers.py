@@ -9,10 +9,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from owners.runtime.mcp import toolset
+from owners.common.secrets import REDACTED
 from owners.runtime.mcp.offers import tool_name
 from owners.runtime.mcp.schemas import Unusable, adapt
-from owners.runtime.tools import REDACTED
+from owners.runtime.mcp.toolsets import toolset
 from tests.support.kernel import SECRET
 from tests.support.mcp import Scripted, error, ok, pool_fixture  # noqa: F401
 from tests.support.model_rules import check_tools

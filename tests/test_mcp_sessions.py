@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 import trio
 
+from owners.common.secrets import REDACTED
 from owners.runtime.composition import composer
 from owners.runtime.mcp.offers import tool_name
-from owners.runtime.tools import REDACTED
 from tests.support.api import new_id
 from tests.support.kernel import beacon_fixture  # noqa: F401
 from tests.support.mcp import (  # noqa: F401

@@ -9,10 +9,11 @@ import sys
 import pytest
 import trio
 
-from owners.refusal import Refusal
-from owners.runtime.mcp import connection, toolset
+from owners.common.refusal import Refusal
+from owners.common.secrets import REDACTED
+from owners.runtime.mcp import connection
 from owners.runtime.mcp import pool as pool_module
-from owners.runtime.tools import REDACTED
+from owners.runtime.mcp.toolsets import toolset
 from tests.support.kernel import SECRET, beacon_fixture  # noqa: F401
 from tests.support.mcp import (  # noqa: F401
     Pool,

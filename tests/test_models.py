@@ -10,11 +10,11 @@ import h11
 import pytest
 import trio
 
-from owners.runtime import catalog
-from owners.runtime.catalog import Facts, discovery, listings, target_for
-from owners.runtime.owner import Runtime
-from owners.runtime.providers.events import Tokens
-from owners.runtime.providers.target import DEFAULT_ENDPOINTS
+from owners.runtime.handle import Runtime
+from owners.runtime.models import catalog
+from owners.runtime.models.catalog import Facts, discovery, listings
+from owners.runtime.models.events import Tokens
+from owners.runtime.models.target import DEFAULT_ENDPOINTS, target_for
 from tests.support.daemons import environment
 from tests.support.http import LOST, Peer
 

@@ -3,9 +3,9 @@
 import pytest
 import trio
 
-from owners.runtime.kernel import Kernel
-from owners.runtime.owner import Runtime
-from store import StorageError
+from owners.runtime.handle import Runtime
+from owners.workspace.kernel.handle import Kernel
+from store.database import StorageError
 from tests.support.api import new_id
 from tests.support.model import obliging
 from tests.support.races import Later, hold_kernel_closes

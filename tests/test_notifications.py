@@ -6,7 +6,7 @@ import os
 import pytest
 import trio
 
-from owners.runtime import notifier
+from owners.session import notifier
 from tests.support.model import obliging
 from tests.support.policy import answer, set_policy
 

@@ -8,13 +8,14 @@ import trio
 import trio.testing
 from attrs import frozen
 
-from owners import mailbox
+from owners.common import mailbox
+from owners.common.identity import RETENTION_MS
+from owners.common.mailbox import Mailbox, Message, NotDelivered
+from owners.common.refusal import Refusal
 from owners.family import registry
-from owners.identity import RETENTION_MS
-from owners.mailbox import Mailbox, Message, NotDelivered
-from owners.refusal import Refusal
-from owners.session import actor, draft
-from owners.session.messages import Admit
+from owners.session.actor import loop
+from owners.session.actor.messages import Admit
+from owners.session.live import draft
 from store import writer
 from tests.support.api import new_id
 from tests.support.daemons import Embedded
@@ -102,7 +103,7 @@ async def dormant(api, session):
 async def test_an_idle_actor_retires_and_its_successor_has_a_new_generation(
     api, workspace, model, monkeypatch
 ):
-    monkeypatch.setattr(actor, "IDLE_SECONDS_MAX", 0.2)
+    monkeypatch.setattr(loop, "IDLE_SECONDS_MAX", 0.2)
     watched, working, with_kernel = [await api.create(workspace) for _ in range(3)]
     await working.send("hang")
     await model.asked()
@@ -157,8 +158,8 @@ async def test_an_actor_that_keeps_failing_backs_off(api, session, monkeypatch, 
         raise ZeroDivisionError
 
     monkeypatch.setattr(registry, "FIRST_BACKOFF_SECONDS", 1000)
-    monkeypatch.setattr(actor.Actor, "_serve", broken)
-    monkeypatch.setattr(actor.Actor, "_capture", lambda self: 1 / 0)
+    monkeypatch.setattr(loop.Actor, "_serve", broken)
+    monkeypatch.setattr(loop.Actor, "_capture", lambda self: 1 / 0)
     while (await api.request("GET", session.path)).code != (503, "session_restarting"):
         pass
     for _ in range(3):
@@ -234,7 +235,7 @@ async def test_mail_that_arrives_as_an_actor_retires_wakes_its_successor(
 ):
     (leaving,) = hold_kernel_closes(monkeypatch, 1)
     with monkeypatch.context() as patched:
-        patched.setattr(actor, "IDLE_SECONDS_MAX", 0.01)
+        patched.setattr(loop, "IDLE_SECONDS_MAX", 0.01)
         session = await api.create(workspace)
         hook = await create_hook(session)
         await leaving.reached()  # its mailbox is closed, but it is still the session's actor

@@ -6,7 +6,7 @@ from functools import partial
 
 import pytest
 
-from owners.runtime.providers import failures
+from owners.runtime.models import failures
 from tests.support.model import PROFILES, call_fragment, images_in, obliging
 from tests.support.model_chat import chunk
 from tests.test_attachments import picture, send

@@ -8,8 +8,8 @@ import sys
 import pytest
 import trio
 
-from owners.runtime.kernel.launch import Launch
-from store import StorageError
+from owners.workspace.kernel.launch import Launch
+from store.database import StorageError
 from store.migrations import migrate
 from tests.support.kernel import make_kernels, open_session
 from tests.support.model import obliging

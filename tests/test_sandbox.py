@@ -10,8 +10,8 @@ from contextlib import ExitStack
 import pytest
 import trio
 
-from owners.runtime.kernel import creche_kernel
-from owners.runtime.kernel.sandbox import confinement, layout
+from owners.workspace.kernel import creche_kernel
+from owners.workspace.sandbox import confinement, layout
 from tests.support.daemons import ROOT
 from tests.support.sandbox import (  # noqa: F401
     beacon_fixture,

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from owners.family import sweeper
-from owners.runtime.tools import Tool, ToolResult
+from owners.tools.declaration import Tool, ToolResult
 from tests.support.api import new_id
 from tests.support.policy import set_policy
 from tests.support.sandbox import (  # noqa: F401
@@ -151,7 +151,7 @@ async def test_bubblewrap_is_used_once_it_is_installed_and_never_given_up(
 ):
     real, program = shutil.which("bwrap"), tmp_path / "bwrap"
     monkeypatch.setenv("CRECHE_BWRAP", str(program))
-    monkeypatch.setattr("owners.runtime.kernel.sandbox.PROBE_AGAIN_SECONDS", 0)
+    monkeypatch.setattr("owners.workspace.sandbox.PROBE_AGAIN_SECONDS", 0)
     await confined.ok("shell", command="touch ~/a")
     program.symlink_to(tmp_path / "wrapper")
     install(tmp_path / "wrapper", f'exec {real} "$@"')

@@ -6,8 +6,9 @@ from datetime import datetime
 import pytest
 
 from owners.extensions.schedule import clock, jobs
-from owners.session import mail
-from store import StorageError, listing
+from owners.session.records import mail
+from store.database import StorageError
+from store.tables import listing
 from tests.support.api import text_of
 from tests.support.crashes import check_integrity, named
 from tests.support.extensions import delete, edit, offered_tools, perform, refusal, use_tool

@@ -4,8 +4,9 @@ from contextlib import closing
 
 import pytest
 
-from store import conversation, database, search
-from store.conversation import Entry
+from store import database
+from store.tables import conversation, search
+from store.tables.conversation import Entry
 
 
 def store(home, session, *texts):

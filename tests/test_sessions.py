@@ -5,8 +5,8 @@ import threading
 import pytest
 import trio
 
-from owners.identity import RETENTION_MS
-from owners.runtime import workspaces
+from owners.common.identity import RETENTION_MS
+from owners.workspace import threads
 from tests.support.api import new_id
 from tests.support.model import obliging
 
@@ -102,8 +102,8 @@ async def test_a_failing_dependency_decides_nothing(api, home, workspace, monkey
 
     with monkeypatch.context() as patched:
         disk_is_back = threading.Event()
-        patched.setattr(workspaces, "canonical", lambda path: disk_is_back.wait())
-        patched.setattr(workspaces, "LOOK_SECONDS_MAX", 0.01)
+        patched.setattr(threads, "canonical", lambda path: disk_is_back.wait())
+        patched.setattr(threads, "LOOK_SECONDS_MAX", 0.01)
         response = await api.put_session(session_id, workspace)
         disk_is_back.set()
     assert response.code == (503, "workspace_unreachable")

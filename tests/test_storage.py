@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from owners import storage_report
+from owners.family import storage
 from store import owner
 from tests.support.api import new_id
 
@@ -186,5 +186,5 @@ async def test_both_pages_shrink_to_share_one_reply(api, workspace, home):
 
 
 async def test_a_home_that_takes_too_long_to_walk_invites_a_retry(api, monkeypatch):
-    monkeypatch.setattr(storage_report, "WALK_SECONDS_MAX", 0)
+    monkeypatch.setattr(storage, "WALK_SECONDS_MAX", 0)
     assert (await api.request("GET", "/storage")).code == (503, "storage_unavailable")

@@ -9,8 +9,12 @@ import trio
 import trio.testing
 
 from daemon import supervisor
-from store import Boundary, Schema, StorageError, crash, database, run_store
+from store import crash, database
+from store.crash import Boundary
+from store.database import StorageError
 from store.held import Held
+from store.migrations import Schema
+from store.owner import run_store
 from tests.support.api import new_id
 from tests.support.model import obliging
 

@@ -4,8 +4,8 @@ import pytest
 import trio
 from attrs import frozen
 
-from owners.runtime.kernel.core_tools import core_tools
-from owners.runtime.tools import OUTPUT_BYTES_MAX, Tool, Toolbox, ToolResult, argument
+from owners.tools.declaration import OUTPUT_BYTES_MAX, Tool, Toolbox, ToolResult, argument
+from owners.workspace.tools import core_tools
 
 
 @frozen

@@ -5,9 +5,10 @@ from itertools import pairwise
 
 import pytest
 
-from owners.runtime.providers import failures, transport
-from owners.session import draft, run
-from store import StorageError
+from owners.runtime.models import failures, transport
+from owners.session.live import draft
+from owners.session.turn import run
+from store.database import StorageError
 from tests.support.api import text_of
 from tests.support.model import call_fragment, obliging
 

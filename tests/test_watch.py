@@ -12,10 +12,12 @@ import pytest
 import trio
 from quart_trio import QuartTrio
 
-from daemon.http import listener, watches
-from owners.bus import Bus
-from owners.session import history, live, spool
-from store import StorageError
+from daemon.http import listener
+from daemon.http.routes import watches
+from owners.common.bus import Bus
+from owners.session.live import spool, state
+from owners.session.records import history
+from store.database import StorageError
 from tests.support.api import new_id, text_of
 from tests.support.http import connect
 from tests.support.model import call_fragment, obliging
@@ -26,7 +28,7 @@ GENERATION = "A" * 22
 @pytest.fixture
 def slow_flushes(monkeypatch):
     """Whatever is published meanwhile was not waiting for the timer."""
-    monkeypatch.setattr(live, "FLUSH_SECONDS", 3600)
+    monkeypatch.setattr(state, "FLUSH_SECONDS", 3600)
 
 
 async def test_a_watch_from_a_reads_cursor_misses_and_repeats_nothing(session, model):
@@ -392,7 +394,7 @@ async def test_a_row_that_leaves_the_filter_is_announced(api, session):
 async def test_among_50_streaming_agents_a_stalled_reader_overflows_alone(
     api, model, workspace, monkeypatch
 ):
-    monkeypatch.setattr(live, "FLUSH_SECONDS", 0.02)
+    monkeypatch.setattr(state, "FLUSH_SECONDS", 0.02)
     real, subscriptions, may_read = watches.CollectionWatch._next_events, [], trio.Event()
 
     async def next_events(self):

@@ -4,7 +4,7 @@ from contextlib import suppress
 
 import pytest
 
-from owners.identity import RETENTION_MS
+from owners.common.identity import RETENTION_MS
 from tests.support.crashes import check_integrity, named
 from tests.support.hooks import BASE, create_hook, payloads_in, set_agent_manage
 from tests.support.http import LOST

@@ -9,10 +9,10 @@ import h11
 import pytest
 
 from daemon.http.guards import Access
+from owners.common.identity import RETENTION_MS
 from owners.extensions.webhooks import deliveries
-from owners.identity import RETENTION_MS
-from owners.session import mail
-from store import Store
+from owners.session.records import mail
+from store.owner import Store
 from tests.support.hooks import (
     BASE,
     NO_TOKEN,

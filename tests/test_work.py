@@ -4,7 +4,7 @@ from contextlib import suppress
 import pytest
 
 from owners.extensions.work import items, tool
-from store import StorageError
+from store.database import StorageError
 from tests.support.crashes import check_integrity, named
 from tests.support.extensions import delete, edit, offered_tools, perform, refusal, use_tool
 from tests.support.http import LOST

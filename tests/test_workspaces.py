@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 import trio
 
-from owners import browsing
-from owners.browsing import git as git_process
-from owners.browsing import tree
-from owners.runtime import workspaces
+from owners.workspace import browsing, threads
+from owners.workspace import git as git_process
+from owners.workspace import preview as tree
 
 GIT = shutil.which("git")
 COMMITTED_AT = "2020-02-03T04:05:06.000Z"
@@ -267,13 +266,13 @@ async def test_a_dead_disk_holds_few_threads_and_no_admission(
 
     try:
         async with trio.open_nursery() as nursery:
-            for _ in range(workspaces.THREADS_PER_DISK_MAX):
+            for _ in range(threads.THREADS_PER_DISK_MAX):
                 nursery.start_soon(browse)
-            for _ in range(workspaces.THREADS_PER_FOLDER_MAX):
+            for _ in range(threads.THREADS_PER_FOLDER_MAX):
                 await arrived.acquire()
             await (await api.create(workspace)).send("still served")
             assert names((await api.get("/workspaces", location=workspace))["items"]) == ["dead"]
-            monkeypatch.setattr(workspaces, "LOOK_SECONDS_MAX", 0.01)
+            monkeypatch.setattr(threads, "LOOK_SECONDS_MAX", 0.01)
             assert (await browse()).code == (503, "workspace_unreachable")
             assert arrived.value == 0
             nursery.cancel_scope.cancel()

@@ -115,7 +115,7 @@ class Endpoint:
         try:
             return _list_models(self.base, self._headers())
         except (OSError, HTTPException, ValueError, LookupError, TypeError) as error:
-            from owners.certificates import advice  # which loads ssl
+            from owners.common.network import advice  # which loads ssl
 
             why = error if isinstance(error, OSError) else "its reply is not a list of models"
             why = advice(error) or why
@@ -138,7 +138,7 @@ def _list_models(url: str, headers: dict[str, str]) -> list[str]:
     # Only a first run needs these, and every command would pay to load them.
     from urllib.request import ProxyHandler, Request, build_opener
 
-    from owners.loopback import is_loopback
+    from owners.common.network import is_loopback
 
     request = Request(f"{url}/models", headers={"User-Agent": "creche"})
     for name, value in headers.items():

@@ -14,12 +14,19 @@ from quart_trio.wrappers import TrioResponse
 from werkzeug.exceptions import MethodNotAllowed, NotFound
 
 import openapi
-from daemon.http import (
+from daemon.http import guards
+from daemon.http.binding import Operation, operations
+from daemon.http.call import Call, Daemon, Handler, Reply
+from daemon.http.exchange import BodyBudget, Exchange, Receive, Send, encode_headers
+from daemon.http.guards import Access, Head
+from daemon.http.keyring import Keyring
+from daemon.http.listener import Listener, bind
+from daemon.http.responses import problem, response
+from daemon.http.routes import (
     auth,
     catalog,
     context,
     extensions,
-    guards,
     history,
     inputs,
     jobs,
@@ -35,15 +42,8 @@ from daemon.http import (
     storage,
     workspaces,
 )
-from daemon.http.binding import Operation, operations
-from daemon.http.call import Call, Daemon, Handler, Reply
-from daemon.http.exchange import BodyBudget, Exchange, Receive, Send, encode_headers
-from daemon.http.guards import Access, Head
-from daemon.http.listener import Listener, bind
-from daemon.http.responses import problem, response
-from daemon.keyring import Keyring
-from owners.refusal import Refusal
-from owners.shapes import Json
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
 
 HANDLERS: Mapping[str, Handler] = (
     server.HANDLERS

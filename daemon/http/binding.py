@@ -13,9 +13,9 @@ from werkzeug.http import parse_accept_header, parse_options_header
 from daemon.http.call import Call
 from daemon.http.exchange import Exchange
 from daemon.http.guards import Head
-from owners import shapes
-from owners.refusal import Refusal, invalid
-from owners.shapes import Json
+from owners.common import shapes
+from owners.common.refusal import Refusal, invalid
+from owners.common.shapes import Json
 
 JSON, EVENT_STREAM = "application/json", "text/event-stream"
 METHODS = ("get", "put", "post", "patch", "delete")

@@ -7,20 +7,20 @@ from typing import Any, Protocol
 from attrs import Factory, field, frozen
 
 from daemon.claim import Claim
-from daemon.keyring import Keyring
+from daemon.http.keyring import Keyring
 from daemon.shutdown import Shutdown
-from owners.browsing import Browser
-from owners.bus import Bus
-from owners.family.owner import Family
-from owners.identity import Clock
-from owners.oauth.owner import OAuth
-from owners.refusal import invalid
-from owners.runtime.owner import Runtime
-from owners.session.spool import Spool
-from owners.settings import Settings
-from owners.shapes import Json
-from owners.storage_report import Surveyor
-from store import Store
+from owners.common.bus import Bus
+from owners.common.identity import Clock
+from owners.common.refusal import invalid
+from owners.common.shapes import Json
+from owners.family.handle import Family
+from owners.family.storage import Surveyor
+from owners.oauth.handle import OAuth
+from owners.runtime.handle import Runtime
+from owners.session.live.spool import Spool
+from owners.settings.handle import Settings
+from owners.workspace.browsing import Browser
+from store.owner import Store
 
 
 @frozen

@@ -10,7 +10,7 @@ from typing import Any
 
 import trio
 
-from owners.refusal import Refusal
+from owners.common.refusal import Refusal
 
 Receive = Callable[[], Awaitable[Any]]
 Send = Callable[[Any], Awaitable[None]]

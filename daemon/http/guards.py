@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from attrs import frozen
 
 from daemon.http import peers
-from daemon.keyring import SAME_USER, Keyring, unauthorized
+from daemon.http.keyring import SAME_USER, Keyring, unauthorized
 from daemon.listening import bracketed
-from owners.refusal import Refusal, invalid
+from owners.common.refusal import Refusal, invalid
 
 Head = Mapping[str, str]
 """Headers by lower-case name, with the values of a repeated one joined by commas."""

@@ -17,7 +17,7 @@ from pygments.formatters.html import HtmlFormatter
 from pygments.lexer import Lexer, default, include
 from pygments.lexers import get_lexer_by_name
 
-from owners.pages import ITEMS_BYTES_MAX
+from owners.common.pages import ITEMS_BYTES_MAX
 
 # A short text can stand for millions of table cells, or for gigabytes of one repeated address.
 BLOCK_TOKENS_MAX = 50_000

@@ -10,9 +10,9 @@ from quart.wrappers.response import ResponseBody
 from quart_trio.wrappers import TrioResponse
 
 from daemon.http.call import Reply, Stream
-from owners.refusal import Refusal
-from owners.session import wire
-from store import StorageError
+from owners.common.refusal import Refusal
+from owners.session import views
+from store.database import StorageError
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ def problem(error: Exception) -> Reply:
     headers = {"Content-Type": "application/problem+json", **refusal.headers}
     if refusal.problem.status in (429, 503):
         headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    return Reply(wire.problem(refusal.problem) | refusal.members, refusal.problem.status, headers)
+    return Reply(views.problem(refusal.problem) | refusal.members, refusal.problem.status, headers)
 
 
 class _EventStream(ResponseBody):

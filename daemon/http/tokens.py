@@ -6,7 +6,7 @@ import orjson
 from itsdangerous import BadData, URLSafeSerializer
 
 from daemon.http.call import Daemon
-from owners.refusal import invalid
+from owners.common.refusal import invalid
 
 
 class Tokens:

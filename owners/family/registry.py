@@ -5,15 +5,15 @@ import logging
 import trio
 from attrs import frozen
 
-from owners.bus import Bus
-from owners.mailbox import Mailbox, Message
-from owners.refusal import Refusal, being_deleted, draining
-from owners.runtime.owner import Runtime
-from owners.session.actor import Actor
-from owners.session.change import changed
-from owners.session.journal import DAEMON_STOPPED
-from owners.session.surroundings import Surroundings
-from store import StorageError
+from owners.common.bus import Bus
+from owners.common.mailbox import Mailbox, Message
+from owners.common.refusal import Refusal, being_deleted, draining
+from owners.runtime.handle import Runtime
+from owners.session.actor.loop import Actor
+from owners.session.actor.surroundings import Surroundings
+from owners.session.records.change import changed
+from owners.session.records.journal import DAEMON_STOPPED
+from store.database import StorageError
 
 log = logging.getLogger(__name__)
 

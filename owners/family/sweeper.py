@@ -9,21 +9,13 @@ from typing import NoReturn
 
 import trio
 
-from owners.identity import RETENTION_MS
-from owners.runtime.owner import Runtime
-from owners.session.spool import Spool
-from store import (
-    Boundary,
-    StorageError,
-    approvals,
-    conversation,
-    database,
-    images,
-    operations,
-    requests,
-    search,
-)
-from store.database import Db
+from owners.common.identity import RETENTION_MS
+from owners.runtime.handle import Runtime
+from owners.session.live.spool import Spool
+from store import database
+from store.crash import Boundary
+from store.database import Db, StorageError
+from store.tables import approvals, conversation, images, operations, requests, search
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,10 @@
 """Changes to the accounts, as patches of creds.json that are decided under the settings lock."""
 
-from owners.identity import new_id
-from owners.refusal import Refusal
+from owners.common.identity import new_id
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json, strict
 from owners.settings.accounts import Account
 from owners.settings.groups import ACCOUNTS_MAX, Snapshot
-from owners.shapes import Json, strict
 
 
 def users_of(settings: Snapshot, account_id: str) -> list[str]:

@@ -10,7 +10,7 @@ from urllib.parse import parse_qsl, urlsplit
 import trio
 from attrs import frozen
 
-from owners.refusal import Refusal, invalid
+from owners.common.refusal import Refusal, invalid
 
 HOST, PATH = "127.0.0.1", "/callback"
 HEAD_BYTES_MAX = 64 * 1024  # a browser sends along the cookies of every local server

@@ -4,11 +4,11 @@ from urllib.parse import urlsplit
 
 from attrs import frozen
 
-from owners.loopback import is_loopback
+from owners.common.network import is_loopback
+from owners.common.shapes import Json
 from owners.oauth.peer import Peer, failure, text_in
 from owners.oauth.providers import FlowKind, IssuerForm
 from owners.settings.accounts import Client, is_safe_url
-from owners.shapes import Json
 
 USUAL_SCOPES = ("openid", "profile", "email", "offline_access")
 

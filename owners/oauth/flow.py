@@ -10,12 +10,12 @@ from urllib.parse import quote
 import trio
 from attrs import evolve
 
+from owners.common.refusal import Refusal
 from owners.oauth import callback
 from owners.oauth.callback import Expected, Parameters
 from owners.oauth.peer import failure
 from owners.oauth.providers import FlowKind
-from owners.refusal import Refusal
-from store.logins import Login, Outcome
+from store.tables.logins import Login, Outcome
 
 URL_CHARS_MAX = 4096
 UNHEARD_PORT = 47615

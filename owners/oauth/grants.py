@@ -13,16 +13,16 @@ from authlib.oauth2.auth import ClientAuth
 from authlib.oauth2.rfc6749.parameters import prepare_grant_uri, prepare_token_request
 from authlib.oauth2.rfc7636 import create_s256_code_challenge
 
-from owners.identity import Clock
+from owners.common.identity import Clock
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
 from owners.oauth import callback
 from owners.oauth.callback import Expected
 from owners.oauth.discovery import Issuer, discover, is_same_issuer
 from owners.oauth.flow import Flow
 from owners.oauth.peer import Answer, Peer, failure, printable, text_in, token_in
 from owners.oauth.providers import Form, IssuerForm, OpenRouterForm
-from owners.refusal import Refusal
 from owners.settings.accounts import LABEL_CHARS_MAX, Account, Client, is_safe_url
-from owners.shapes import Json
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 POLL_SECONDS, SLOW_DOWN_SECONDS = 5.0, 5.0  # RFC 8628's

@@ -8,9 +8,9 @@ import orjson
 import trio
 from attrs import field, frozen
 
-from owners.refusal import Refusal
-from owners.runtime.providers.clients import Clients, Untrusted
-from owners.shapes import Json
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
+from owners.runtime.models.transport import Clients, Untrusted
 
 REQUEST_SECONDS_MAX = 30.0
 BODY_BYTES_MAX = 256 * 1024

@@ -6,10 +6,10 @@ from typing import Any, Literal
 from attrs import field, frozen
 from attrs.validators import ge, le, max_len, optional
 
-from owners.forms import form_field
-from owners.refusal import invalid
+from owners.common.forms import form_field
+from owners.common.refusal import invalid
+from owners.common.shapes import Json, structure
 from owners.settings.accounts import LABEL_CHARS_MAX, safe_url
-from owners.shapes import Json, structure
 
 FlowKind = Literal["browser", "manual", "device"]
 

@@ -4,8 +4,8 @@ import hmac
 import json
 from uuid import UUID
 
-from owners.refusal import Refusal
-from owners.shapes import Json
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
 
 RETENTION_MS = 15 * 60 * 1000
 

@@ -5,20 +5,20 @@ import logging
 import trio
 from attrs import evolve
 
-from owners.identity import Clock
+from owners.common.identity import Clock
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
 from owners.oauth import accounts
 from owners.oauth.flow import Flow
 from owners.oauth.peer import Peer
 from owners.oauth.providers import Form
 from owners.oauth.tokens import SAVE_RETRY_SECONDS, load_grants
-from owners.refusal import Refusal
-from owners.settings import AmendCredentials, Settings
 from owners.settings.accounts import Account
 from owners.settings.groups import Snapshot
-from owners.shapes import Json
-from store import StorageError
-from store.logins import Outcome
+from owners.settings.handle import AmendCredentials, Settings
+from store.database import StorageError
 from store.rows import Reason
+from store.tables.logins import Outcome
 
 log = logging.getLogger(__name__)
 

@@ -6,17 +6,16 @@ from importlib import import_module
 
 import trio
 
-from owners.identity import Clock
-from owners.mailbox import Promise
+from owners.common.identity import Clock
+from owners.common.mailbox import Promise
+from owners.common.refusal import Refusal
 from owners.oauth import accounts
 from owners.oauth.peer import UNTRUSTED, Peer
-from owners.refusal import Refusal
-from owners.runtime.providers.clients import Clients
-from owners.runtime.providers.transport import login_required
-from owners.settings import AmendCredentials, ReadSettings, Settings
+from owners.runtime.models.transport import Clients, login_required
 from owners.settings.accounts import Account
 from owners.settings.groups import ACCOUNTS_MAX
-from store import StorageError
+from owners.settings.handle import AmendCredentials, ReadSettings, Settings
+from store.database import StorageError
 
 log = logging.getLogger(__name__)
 

@@ -4,13 +4,13 @@ import hashlib
 
 import orjson
 
-from owners.identity import timestamp
+from owners.common.identity import timestamp
+from owners.common.shapes import Json, strict
 from owners.oauth import accounts
 from owners.oauth.flow import Flow
 from owners.oauth.providers import PROVIDERS, VALUE_CHARS_MAX
 from owners.settings.groups import Snapshot
-from owners.shapes import Json, strict
-from store.logins import Login
+from store.tables.logins import Login
 
 _LAST_WORDS = {
     "complete": "Logged in.",

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 from attrs import frozen
 
-from owners.runtime.providers.projection import AssistantMessage, Conversation
-from owners.runtime.providers.target import Target
-from owners.runtime.tools import Tool
-from owners.shapes import Json
+from owners.common.shapes import Json
+from owners.runtime.models.projection import AssistantMessage, Conversation
+from owners.runtime.models.target import Target
+from owners.tools.declaration import Tool
 
 SNAPSHOTS_MAX = 64
 WEIGHT_MAX = 64 * 2**20

@@ -6,15 +6,15 @@ from typing import Literal
 import trio
 from attrs import evolve, frozen
 
-from owners.refusal import Refusal, no_such_session
+from owners.common.refusal import Refusal, no_such_session
+from owners.common.shapes import Json
 from owners.runtime.composition import features
-from owners.runtime.owner import Runtime
-from owners.settings import PatchSettings, ReadSettings, Rehearse
+from owners.runtime.handle import Runtime
 from owners.settings.groups import Snapshot
+from owners.settings.handle import PatchSettings, ReadSettings, Rehearse
 from owners.settings.mcp import Server
-from owners.shapes import Json
-from store import conversation
 from store.rows import Reason
+from store.tables import conversation
 
 COMPOSING_GROUPS = ("mcp", "extensions", "capabilities")
 

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 from attrs import Attribute, field, frozen
 from attrs.validators import max_len, optional
 
-from owners.loopback import is_loopback
+from owners.common.network import is_loopback
 from owners.settings import rules
 
 LABEL_CHARS_MAX = 256

@@ -5,7 +5,7 @@ from typing import Literal
 
 from attrs import frozen
 
-from owners.shapes import Json
+from owners.common.shapes import Json
 
 CHECKED = "2026-12-25"
 _ANTHROPIC = (

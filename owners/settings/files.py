@@ -14,9 +14,10 @@ from pathlib import Path
 
 from attrs import frozen
 
+from owners.common.shapes import Json, parse, structure
 from owners.settings.groups import CREDENTIALS, SETTINGS, Documents, read_groups, read_secrets
-from owners.shapes import Json, parse, structure
-from store import Boundary, StorageError
+from store.crash import Boundary
+from store.database import StorageError
 from store.files import sync_directory, write_private
 
 RECORD = "settings.recovery"

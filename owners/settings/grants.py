@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 
 from attrs import frozen
 
-from owners.shapes import Json
+from owners.common.shapes import Json
 
 _DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 

@@ -8,6 +8,7 @@ import orjson
 from attrs import Factory, field, fields_dict, frozen
 from attrs.validators import deep_iterable, max_len
 
+from owners.common.shapes import Json, strict, structure
 from owners.settings import cache_policies, mcp, providers, rules
 from owners.settings.accounts import Account
 from owners.settings.grants import Grant
@@ -15,7 +16,6 @@ from owners.settings.mcp import Mcp, McpSecrets, Server
 from owners.settings.policy import Policy
 from owners.settings.providers import Providers, ProviderSecrets
 from owners.settings.strays import refuse_strays
-from owners.shapes import Json, strict, structure
 
 SETTINGS, CREDENTIALS = "settings.json", "creds.json"
 Documents = dict[str, Json]

@@ -8,9 +8,9 @@ from typing import Any, Literal
 from attrs import Factory, field, frozen
 from attrs.validators import deep_iterable, ge, le, max_len, optional
 
+from owners.common.shapes import Json, strict
 from owners.settings import privacy, rules
 from owners.settings.grants import Grant, origin
-from owners.shapes import Json, strict
 
 DEFINITIONS_MAX = 100
 VALUES_MAX = 200

@@ -6,6 +6,7 @@ in the other, under the same name. The rules that keep those secrets hold here, 
 
 from attrs import evolve
 
+from owners.common.shapes import Json, merge_patch, strict
 from owners.settings import mcp, privacy, providers
 from owners.settings.groups import (
     CREDENTIALS,
@@ -15,7 +16,6 @@ from owners.settings.groups import (
     read_groups,
     read_secrets,
 )
-from owners.shapes import Json, merge_patch, strict
 
 _COLLECTIONS = {"providers": "profiles", "mcp": "definitions"}
 

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Sequence
 
+from owners.common.shapes import Json
 from owners.settings.rules import looks_private
-from owners.shapes import Json
 
 HIDDEN = "***"
 WORDLIKE_CHARS_MAX = 7

@@ -7,10 +7,10 @@ import orjson
 from attrs import Attribute, Factory, field, frozen
 from attrs.validators import deep_iterable, ge, le, max_len, optional
 
+from owners.common.shapes import Json, strict
 from owners.settings import privacy, rules
 from owners.settings.accounts import Account
 from owners.settings.grants import Grant, origin
-from owners.shapes import Json, strict
 
 Protocol = Literal["chat_completions", "responses", "anthropic"]
 

@@ -7,9 +7,9 @@ from collections.abc import Collection, Iterator
 
 from attrs import fields_dict
 
+from owners.common.shapes import Json
+from owners.common.text import meant, squashed
 from owners.settings.policy import Approvals, Budget, Policy
-from owners.shapes import Json
-from owners.spelling import meant, squashed
 
 FOREIGN_PREFIX = "x-"
 

@@ -6,8 +6,10 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
-from owners.runtime.kernel import Kernel, Kernels, Sandbox
 from owners.settings.policy import Policy
+from owners.workspace.kernel.handle import Kernel
+from owners.workspace.kernel.pool import Kernels
+from owners.workspace.sandbox import Sandbox
 
 SECRET = "sk-test-0123456789abcdef"
 

@@ -9,10 +9,11 @@ from pathlib import Path
 import pytest
 import trio
 
-from owners.runtime.mcp import Connections, toolset
 from owners.runtime.mcp.offers import tool_name
-from owners.runtime.tools import Toolbox
+from owners.runtime.mcp.pool import Connections
+from owners.runtime.mcp.toolsets import toolset
 from owners.settings.mcp import Definition, Server
+from owners.tools.declaration import Toolbox
 from tests.support.kernel import SECRET
 from tests.support.peers import everything_command
 

@@ -2,8 +2,9 @@
 
 import trio
 
-from owners.runtime.kernel import Kernel
-from store import StorageError, Store
+from owners.workspace.kernel.handle import Kernel
+from store.database import StorageError
+from store.owner import Store
 
 
 class Hold:

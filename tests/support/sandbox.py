@@ -12,8 +12,8 @@ from contextlib import asynccontextmanager
 import attrs
 import pytest
 
-from owners.runtime.kernel import Sandbox
 from owners.settings.policy import Policy
+from owners.workspace.sandbox import Sandbox
 from tests.support.kernel import Beacon, make_kernels, open_session
 
 

@@ -12,10 +12,10 @@ from daemon.cli.upkeep.finding import Finding
 from daemon.client.errors import ClientError, Unavailable
 from daemon.client.link import attach
 from daemon.home import Home
-from daemon.http.server import BUILD
+from daemon.http.routes.server import BUILD
 from owners.settings.files import SettingsFiles
 from owners.settings.groups import CREDENTIALS, SETTINGS, Snapshot, read_groups, read_secrets
-from store import StorageError
+from store.database import StorageError
 
 DAEMON_SECONDS_MAX = 5.0
 

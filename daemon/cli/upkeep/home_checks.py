@@ -12,8 +12,8 @@ from daemon.cli.wording import counted
 from daemon.home import Home
 from daemon.supervisor import SCHEMAS
 from owners.settings.groups import CREDENTIALS
-from store import search
 from store.database import REPAIR, explain, open_reader
+from store.tables import search
 
 SQLITE_MIN = (3, 35)
 FREE_BYTES_MIN = 16 * 2**20

@@ -15,7 +15,7 @@ from daemon.cli.screen import EXIT_FAILED, Screen
 from daemon.client.errors import ClientError
 from daemon.home import Home
 from daemon.supervisor import SCHEMAS
-from store import StorageError
+from store.database import StorageError
 from store.files import sync_directory
 from store.salvage import RECOVERED_NAME, Losses, is_sound, salvage
 

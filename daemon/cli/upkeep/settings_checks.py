@@ -13,13 +13,12 @@ from daemon.client.api import Client
 from daemon.client.errors import ClientError, NoDaemon
 from daemon.client.link import Link
 from daemon.home import Home
-from owners.refusal import Refusal
-from owners.runtime.catalog.discovery import Unanswered, discover
-from owners.runtime.catalog.targets import target_for
-from owners.runtime.kernel.sandbox import Sandbox
-from owners.runtime.providers.target import Target
-from owners.runtime.providers.transport import Transport
+from owners.common.refusal import Refusal
+from owners.runtime.models.catalog.discovery import Unanswered, discover
+from owners.runtime.models.target import Target, target_for
+from owners.runtime.models.transport import Transport
 from owners.settings.groups import Snapshot
+from owners.workspace.sandbox import Sandbox
 
 PROVIDER_SECONDS_MAX = 10.0
 

@@ -6,8 +6,10 @@ from tempfile import TemporaryDirectory
 import trio
 
 from daemon.cli.upkeep.finding import Finding
-from owners.runtime.kernel import Kernel, Kernels, Sandbox
 from owners.settings.groups import Snapshot
+from owners.workspace.kernel.handle import Kernel
+from owners.workspace.kernel.pool import Kernels
+from owners.workspace.sandbox import Sandbox
 
 CALL_MS_MAX = 20_000
 CELL = "await shell('echo $((6 * 7))')"  # Which takes each kind of process that a kernel has.

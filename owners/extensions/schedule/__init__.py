@@ -2,8 +2,14 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from owners import forms, pages
-from owners.extensions import (
+from owners.common import forms, pages
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
+from owners.extensions.schedule import jobs, views
+from owners.extensions.schedule.clock import Clock
+from owners.extensions.schedule.jobs import Job
+from owners.extensions.schedule.tool import schedule_tool
+from owners.family.extensions import (
     NOT_REQUESTED,
     Agent,
     Caller,
@@ -13,17 +19,10 @@ from owners.extensions import (
     Request,
     Response,
 )
-from owners.extensions.schedule import jobs, views
-from owners.extensions.schedule.clock import Clock
-from owners.extensions.schedule.jobs import Job
-from owners.extensions.schedule.tool import schedule_tool
-from owners.refusal import Refusal
-from owners.runtime.composition.commands import THIS_SESSION, http_command
-from owners.runtime.composition.features import Feature
-from owners.runtime.tools import Tool
-from owners.session.change import require_session
-from owners.shapes import Json
-from store import Boundary
+from owners.runtime.composition.features import THIS_SESSION, Feature, http_command
+from owners.session.records.change import require_session
+from owners.tools.declaration import Tool
+from store.crash import Boundary
 from store.database import Db
 
 EDIT = Boundary("schedule.edit")

@@ -11,14 +11,15 @@ from functools import partial
 import trio
 from attrs import evolve
 
-from owners.extensions import Host, Post
+from owners.common.identity import new_id, timestamp
+from owners.common.refusal import Refusal
 from owners.extensions.schedule import jobs, views
 from owners.extensions.schedule.jobs import Job
-from owners.identity import new_id, timestamp
-from owners.refusal import Refusal
-from store import Boundary, StorageError, conversation, inbox, listing
-from store.database import Db
-from store.inbox import Letter
+from owners.family.extensions import Host, Post
+from store.crash import Boundary
+from store.database import Db, StorageError
+from store.tables import conversation, inbox, listing
+from store.tables.inbox import Letter
 
 log = logging.getLogger(__name__)
 

@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 import trio
 from attrs import asdict, frozen
 
-from owners.extensions import Agent, Handler, Request
+from owners.common.shapes import Json
+from owners.common.text import one_line
 from owners.extensions.schedule.jobs import JOBS_PER_SESSION_MAX, KINDS
-from owners.runtime.tools import BadArguments, Tool, ToolResult, argument
-from owners.shapes import Json
-from owners.text import one_line
+from owners.family.extensions import Agent, Handler, Request
+from owners.tools.declaration import BadArguments, Tool, ToolResult, argument
 
 PROMPT_CHARS_MAX = 60
 

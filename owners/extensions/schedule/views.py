@@ -2,11 +2,11 @@
 
 from urllib.parse import urlencode
 
-from owners import forms
+from owners.common import forms
+from owners.common.identity import timestamp
+from owners.common.shapes import Json
+from owners.common.text import one_line
 from owners.extensions.schedule.jobs import INTERVAL_SECONDS_MIN, KINDS, WAIT_SECONDS_MAX, Job
-from owners.identity import timestamp
-from owners.shapes import Json
-from owners.text import one_line
 
 JOBS = "/extensions/schedule/jobs"
 ROW_CHARS_MAX = 160

@@ -4,18 +4,17 @@ from collections.abc import Mapping, Sequence
 
 import trio
 
-from owners import forms
-from owners.extensions import Agent, Extension, Handler, Host
+from owners.common import forms
 from owners.extensions.webhooks import records, tool, views
 from owners.extensions.webhooks.deliveries import Deliveries
 from owners.extensions.webhooks.hooks import Hooks
 from owners.extensions.webhooks.intake import Intake
 from owners.extensions.webhooks.permissions import Permissions
-from owners.runtime.composition.commands import THIS_SESSION, http_command
-from owners.runtime.composition.features import Feature
-from owners.runtime.tools import Tool
+from owners.family.extensions import Agent, Extension, Handler, Host
+from owners.runtime.composition.features import THIS_SESSION, Feature, http_command
+from owners.tools.declaration import Tool
 from store.database import Db
-from store.inbox import Letter
+from store.tables.inbox import Letter
 
 TIDY_SECONDS = 3600
 

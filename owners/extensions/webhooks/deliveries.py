@@ -4,14 +4,14 @@ from functools import partial
 
 from attrs import frozen
 
-from owners.extensions import Caller, Host, Request, Response
+from owners.common.identity import RETENTION_MS
+from owners.common.pages import page
+from owners.common.refusal import Refusal
 from owners.extensions.webhooks import permissions, records, views
 from owners.extensions.webhooks.hooks import no_such_hook
 from owners.extensions.webhooks.records import Delivery
-from owners.identity import RETENTION_MS
-from owners.pages import page
-from owners.refusal import Refusal
-from store import Boundary
+from owners.family.extensions import Caller, Host, Request, Response
+from store.crash import Boundary
 from store.database import Db
 
 SETTLED_PER_SESSION_MAX = 1000

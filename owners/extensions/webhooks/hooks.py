@@ -5,15 +5,15 @@ from collections.abc import Callable
 
 from attrs import evolve, frozen
 
-from owners.extensions import NOT_REQUESTED, Caller, Host, Request, Response
+from owners.common.identity import new_id
+from owners.common.pages import page
+from owners.common.refusal import Refusal, closed
+from owners.common.shapes import Json
 from owners.extensions.webhooks import permissions, records, rules, sealing, views
 from owners.extensions.webhooks.records import Hook
-from owners.identity import new_id
-from owners.pages import page
-from owners.refusal import Refusal, closed
-from owners.session.change import require_session
-from owners.shapes import Json
-from store import Boundary
+from owners.family.extensions import NOT_REQUESTED, Caller, Host, Request, Response
+from owners.session.records.change import require_session
+from store.crash import Boundary
 from store.database import Db
 from store.rows import Reason
 

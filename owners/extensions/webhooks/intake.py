@@ -4,16 +4,16 @@ import hashlib
 
 from attrs import frozen
 
-from owners.extensions import Caller, Host, Post, Request, Response
+from owners.common.identity import new_id
+from owners.common.refusal import Refusal, closed
 from owners.extensions.webhooks import deliveries, payloads, records, rules, sealing, views
 from owners.extensions.webhooks.records import Arrival, Hook
-from owners.identity import new_id
-from owners.refusal import Refusal, closed
-from owners.session.change import require_session
-from store import Boundary
-from store.conversation import Mail
+from owners.family.extensions import Caller, Host, Post, Request, Response
+from owners.session.records.change import require_session
+from store.crash import Boundary
 from store.database import Db
-from store.inbox import Letter
+from store.tables.conversation import Mail
+from store.tables.inbox import Letter
 
 ACCEPT = Boundary("webhook.accept")
 

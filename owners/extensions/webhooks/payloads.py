@@ -6,7 +6,7 @@ from urllib.parse import quote_plus, unquote_to_bytes
 
 import orjson
 
-from owners.text import head
+from owners.common.text import head
 
 PAGE_BYTES_MAX = 24 * 1024
 PAGE_LINES_MAX = 2000  # with their marks, a page still fits in a tool's result

@@ -2,12 +2,12 @@
 
 from attrs import evolve, frozen
 
-from owners.extensions import NOT_REQUESTED, Agent, Caller, Host, Request, Response
+from owners.common.refusal import Refusal
 from owners.extensions.webhooks import records, rules, views
 from owners.extensions.webhooks.records import Permission
-from owners.refusal import Refusal
-from owners.session.change import require_session
-from store import Boundary
+from owners.family.extensions import NOT_REQUESTED, Agent, Caller, Host, Request, Response
+from owners.session.records.change import require_session
+from store.crash import Boundary
 from store.database import Db
 
 PERMIT = Boundary("webhook.permit")

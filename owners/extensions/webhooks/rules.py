@@ -6,9 +6,9 @@ from collections.abc import Collection, Mapping
 
 from attrs import evolve
 
+from owners.common.refusal import invalid
+from owners.common.shapes import Json
 from owners.extensions.webhooks.records import Hook
-from owners.refusal import invalid
-from owners.shapes import Json
 
 PREFIX_BYTES_MAX = 32
 SECRET_BYTES_MIN, SECRET_BYTES_MAX = 16, 4096

@@ -5,8 +5,8 @@ Call these in the store's threads: the first call imports the cipher.
 
 import secrets
 
-from owners.extensions import Host
 from owners.extensions.webhooks.records import Hook
+from owners.family.extensions import Host
 from store.rows import Reason
 
 KEY_PURPOSE = "webhook secrets"

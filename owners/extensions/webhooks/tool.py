@@ -6,12 +6,12 @@ from collections.abc import Callable
 import trio
 from attrs import frozen
 
-from owners.extensions import Agent, Request
+from owners.common.shapes import Json
 from owners.extensions.webhooks import payloads
 from owners.extensions.webhooks.deliveries import Deliveries
 from owners.extensions.webhooks.hooks import HOOKS_PER_SESSION_MAX, Hooks
-from owners.runtime.tools import BadArguments, Tool, ToolResult, argument
-from owners.shapes import Json
+from owners.family.extensions import Agent, Request
+from owners.tools.declaration import BadArguments, Tool, ToolResult, argument
 
 NAME = "webhook"
 DESCRIPTION = "Your inbound webhooks and their deliveries. Changes need the user's grant."

@@ -4,10 +4,10 @@ import base64
 
 from attrs import asdict
 
-from owners.extensions import Host
+from owners.common.identity import timestamp
+from owners.common.shapes import Json
 from owners.extensions.webhooks.records import Delivery, Hook, Permission
-from owners.identity import timestamp
-from owners.shapes import Json
+from owners.family.extensions import Host
 from store.rows import Reason
 
 HOOKS_URL = "/extensions/webhooks/hooks"

@@ -2,21 +2,20 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
-from owners import forms, pages
-from owners.extensions import Agent, Caller, Extension, Handler, Request, Response
+from owners.common import forms, pages
+from owners.common.refusal import Refusal, invalid
+from owners.common.shapes import Json
+from owners.common.text import one_line
 from owners.extensions.work import items, views
 from owners.extensions.work.items import Item
 from owners.extensions.work.tool import work_tool
-from owners.refusal import Refusal, invalid
-from owners.runtime.composition.commands import http_command
-from owners.runtime.composition.features import Feature
-from owners.runtime.tools import Tool
-from owners.session.change import require_session
-from owners.shapes import Json
-from owners.text import one_line
-from store import Boundary
-from store.conversation import Session
+from owners.family.extensions import Agent, Caller, Extension, Handler, Request, Response
+from owners.runtime.composition.features import Feature, http_command
+from owners.session.records.change import require_session
+from owners.tools.declaration import Tool
+from store.crash import Boundary
 from store.database import Db
+from store.tables.conversation import Session
 
 EDIT = Boundary("work.edit")
 

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 from attrs import asdict, evolve, frozen
 
-from owners.refusal import Refusal, invalid
-from owners.session.change import require_session
-from owners.shapes import Json
+from owners.common.refusal import Refusal, invalid
+from owners.common.shapes import Json
+from owners.session.records.change import require_session
 from store import rows
 from store.database import Db
 from store.migrations import Schema

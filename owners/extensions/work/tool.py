@@ -5,11 +5,11 @@ from collections.abc import Callable, Mapping
 import trio
 from attrs import frozen
 
-from owners.extensions import Agent, Handler, Request
+from owners.common.shapes import Json
+from owners.common.text import one_line
 from owners.extensions.work.items import STATUSES
-from owners.runtime.tools import BadArguments, Tool, ToolResult, argument
-from owners.shapes import Json
-from owners.text import one_line
+from owners.family.extensions import Agent, Handler, Request
+from owners.tools.declaration import BadArguments, Tool, ToolResult, argument
 
 LISTED_MAX = 50
 TITLE_CHARS_MAX = 120

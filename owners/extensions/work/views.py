@@ -4,13 +4,12 @@ from urllib.parse import urlencode
 
 from attrs import asdict
 
-from owners import forms
+from owners.common import forms
+from owners.common.identity import timestamp
+from owners.common.shapes import Json, size
+from owners.common.text import one_line
 from owners.extensions.work import items
 from owners.extensions.work.items import Item
-from owners.identity import timestamp
-from owners.session import wire
-from owners.shapes import Json
-from owners.text import one_line
 from store.database import Db
 
 ITEMS = "/extensions/work/items"
@@ -60,7 +59,7 @@ def glance(db: Db, workspace: str) -> Json | None:
     rows = [_bare_row(item) for item in first if item.rank < items.FINISHED_RANK]
     whole: Json = {"extension": "work", "title": "Work", "rows": rows, "url": url(workspace)}
     whole["data"] = {"unfinished": items.count(db, workspace, items.FINISHED_RANK)}
-    while rows and wire.size(whole) > GLANCE_BYTES_MAX:
+    while rows and size(whole) > GLANCE_BYTES_MAX:
         rows.pop()
     return whole if rows else None
 

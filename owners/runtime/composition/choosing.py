@@ -6,16 +6,15 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from owners.refusal import Refusal
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json, merge_patch
+from owners.common.text import mend
 from owners.runtime.composition import features
-from owners.runtime.composition.commands import CORE_COMMANDS
 from owners.runtime.composition.discovery import Document, Found
-from owners.runtime.composition.features import STRATEGIES, Feature
+from owners.runtime.composition.features import CORE_COMMANDS, STRATEGIES, Feature
 from owners.settings.groups import Snapshot
-from owners.shapes import Json, merge_patch
-from owners.text import mend
-from store.conversation import Selection
 from store.rows import Reason
+from store.tables.conversation import Selection
 
 KEY_CHARS_MAX = 512
 

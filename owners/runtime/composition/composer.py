@@ -9,16 +9,17 @@ from pathlib import Path
 import trio
 from attrs import evolve
 
-from owners.refusal import Refusal
-from owners.runtime import mcp, workspaces
+from owners.common.refusal import Refusal
 from owners.runtime.composition import choosing, skills
 from owners.runtime.composition.choosing import Plan
 from owners.runtime.composition.discovery import Document, Found, discover
 from owners.runtime.composition.features import Feature
 from owners.runtime.composition.loaded import Composition, Expansion, expand_skill
 from owners.runtime.composition.texts import Skipped, read_text
-from owners.settings import ReadSettings, Settings
-from store.conversation import Selection, Session
+from owners.runtime.mcp.pool import Connections
+from owners.settings.handle import ReadSettings, Settings
+from owners.workspace import threads
+from store.tables.conversation import Selection, Session
 
 GLIMPSE_SECONDS_MAX = 1.0
 SERVER_WAIT_SECONDS_MAX = 5.0
@@ -34,12 +35,12 @@ class Composer:
     def __init__(
         self,
         settings: Settings,
-        connections: mcp.Connections,
+        connections: Connections,
         features: Sequence[Feature],
         home: Path,
         redact: Callable[[str], str],
-        observation: workspaces.Workers,
-        preparation: workspaces.Workers,
+        observation: threads.Workers,
+        preparation: threads.Workers,
     ) -> None:
         self.features = features
         self.loaded: dict[str, Composition] = {}

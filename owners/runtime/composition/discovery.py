@@ -11,11 +11,11 @@ from typing import Literal
 
 from attrs import evolve, field, frozen
 
-from owners import folders
+from owners.common.text import mend
 from owners.runtime.composition import skills
 from owners.runtime.composition.texts import Bounds, Skipped, read_text
-from owners.runtime.kernel.sandbox.layout import PRIVATE_NAMES
-from owners.text import mend
+from owners.workspace import folders
+from owners.workspace.sandbox.layout import PRIVATE_NAMES
 from store.rows import Reason
 
 SKILLS_MAX = 256

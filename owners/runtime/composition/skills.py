@@ -8,9 +8,8 @@ from pathlib import Path
 from attrs import frozen
 from yaml12 import parse_yaml
 
+from owners.common.text import mend, squashed
 from owners.runtime.composition.texts import Skipped
-from owners.spelling import squashed
-from owners.text import mend
 
 DESCRIPTION_CHARS_MAX = 1024
 ARGUMENT_CHARS_MAX = 2**20  # over all the places that they go

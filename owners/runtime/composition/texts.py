@@ -8,8 +8,8 @@ from pathlib import Path
 
 from attrs import frozen
 
-from owners import folders
-from owners.text import mend
+from owners.common.text import mend
+from owners.workspace import folders
 from store.rows import Reason
 
 TEXT_BYTES_MAX = 128 * 1024

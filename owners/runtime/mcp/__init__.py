@@ -7,9 +7,3 @@
 Only `sdk` imports the `mcp` package, which is slow to load and large. It is itself imported when
 the first server is connected.
 """
-
-from owners.runtime.mcp.offers import Prompt, PromptArgument
-from owners.runtime.mcp.pool import Connections, Lease
-from owners.runtime.mcp.toolsets import toolset
-
-__all__ = ["Connections", "Lease", "Prompt", "PromptArgument", "toolset"]

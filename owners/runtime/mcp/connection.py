@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
-from owners.runtime.kernel.launch import without_secrets
+from owners.common.secrets import redact
+from owners.common.shapes import Json
+from owners.common.text import abridge
 from owners.runtime.mcp.offers import (
     Forgotten,
     Offer,
@@ -20,10 +22,9 @@ from owners.runtime.mcp.offers import (
     tool_name,
 )
 from owners.runtime.mcp.schemas import without_idle_nulls
-from owners.runtime.tools import Tool, ToolResult, redact
 from owners.settings.mcp import Server
-from owners.shapes import Json
-from owners.text import abridge
+from owners.tools.declaration import Tool, ToolResult
+from owners.workspace.kernel.launch import without_secrets
 from store.rows import Reason
 
 if TYPE_CHECKING:

@@ -7,10 +7,10 @@ from urllib.parse import parse_qsl, urlsplit
 
 from attrs import frozen
 
+from owners.common.shapes import Json
 from owners.settings.mcp import Server
 from owners.settings.privacy import credentials_among
 from owners.settings.rules import looks_private
-from owners.shapes import Json
 from store.rows import Reason
 
 TOOL_NAME_CHARS_MAX = 64

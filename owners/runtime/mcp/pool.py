@@ -9,11 +9,11 @@ from pathlib import Path
 
 import trio
 
-from owners.refusal import Refusal
+from owners.common.refusal import Refusal
 from owners.runtime.mcp.connection import Connection, Environment
 from owners.runtime.mcp.offers import BadRequest, Prompt, Trouble
-from owners.runtime.tools import Tool
 from owners.settings.mcp import Server, runs_in_workspace
+from owners.tools.declaration import Tool
 from store.rows import Reason
 
 CONNECTIONS_MAX = 128

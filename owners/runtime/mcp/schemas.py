@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import orjson
 
-from owners.shapes import Json
+from owners.common.shapes import Json
 
 SCHEMA_BYTES_MAX = 64 * 1024
 SCHEMA_DEPTH_MAX = 64

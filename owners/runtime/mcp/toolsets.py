@@ -8,10 +8,10 @@ import orjson
 import trio
 from attrs import frozen
 
+from owners.common.shapes import Json
 from owners.runtime.mcp.connection import Connection
 from owners.runtime.mcp.pool import Lease
-from owners.runtime.tools import BadArguments, Tool, ToolResult, argument
-from owners.shapes import Json
+from owners.tools.declaration import BadArguments, Tool, ToolResult, argument
 
 # OpenAI refuses a request with over 128 tools, and creche has some of its own.
 LISTED_TOOLS_MAX = 96

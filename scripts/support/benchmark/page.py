@@ -10,8 +10,9 @@ from uuid_utils import uuid7
 from benchmark import seeding
 from benchmark.creche import Creche
 from benchmark.plan import Plan
-from store import conversation, database
-from store.conversation import Call, Detail, Entry
+from store import database
+from store.tables import conversation
+from store.tables.conversation import Call, Detail, Entry
 
 ENTRIES = 5000
 OPENINGS = 5

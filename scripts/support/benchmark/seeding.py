@@ -9,8 +9,9 @@ from uuid_utils import uuid7
 
 from benchmark import model
 from benchmark.creche import Creche
-from store import conversation, database
-from store.conversation import Entry, Session
+from store import database
+from store.tables import conversation
+from store.tables.conversation import Entry, Session
 
 WORDS = [f"w{rank}" for rank in range(20_000)]
 WORDS_IN_AN_ENTRY = 20

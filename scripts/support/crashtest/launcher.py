@@ -20,7 +20,7 @@ from store import crash
 PR_SET_PDEATHSIG = 1
 LAZY_IMPORTS = (
     "daemon.process",
-    "owners.runtime.catalog.prices",
+    "owners.runtime.models.catalog.prices",
     "authlib.oauth2.client",
     "cryptography.hazmat.primitives.ciphers.aead",
 )

@@ -6,11 +6,13 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
-from owners.session import creation, inputs
+from owners.family import creation
+from owners.session.records import inputs
 from owners.settings import files
-from store import database, migrations, operations, writer
+from store import database, migrations, writer
 from store.database import Db
 from store.held import Held
+from store.tables import operations
 from store.writer import Writer
 
 LATE_COMMIT_SECONDS = 0.3

@@ -9,7 +9,7 @@ from contextlib import suppress
 import mcp_types as types
 
 from owners.runtime.mcp.offers import Trouble
-from owners.runtime.tools import ToolResult
+from owners.tools.declaration import ToolResult
 
 IMAGES_MAX = 4
 PNG_CHUNKS_CHECKED_MAX = 64

@@ -10,7 +10,7 @@ from mcp.shared._per_request_error import PerRequestError
 
 from owners.runtime.mcp.offers import Declined, Forgotten, Trouble, Unanswered
 from owners.runtime.mcp.sdk.wire import MESSAGE_BYTES_MAX, TOO_LARGE, Channel
-from owners.runtime.providers.clients import CONNECT_SECONDS_MAX, Clients
+from owners.runtime.models.transport import CONNECT_SECONDS_MAX, Clients
 from owners.settings.mcp import Server
 
 GOODBYE_SECONDS_MAX = 1.0

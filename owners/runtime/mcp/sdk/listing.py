@@ -8,12 +8,11 @@ import orjson
 from mcp import Client, MCPError
 from pydantic import ValidationError
 
+from owners.common.shapes import Json
+from owners.common.text import head, meant
 from owners.runtime.mcp.offers import Offer, Prompt, PromptArgument, RemoteTool, tool_name
 from owners.runtime.mcp.schemas import Unusable, adapt
 from owners.settings.mcp import Server
-from owners.shapes import Json
-from owners.spelling import meant
-from owners.text import head
 from store.rows import Reason
 
 PAGES_MAX = 100

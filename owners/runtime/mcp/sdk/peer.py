@@ -13,16 +13,16 @@ from mcp import Client, MCPError
 from mcp.shared.exceptions import ConnectionClosedError
 from pydantic import ValidationError
 
+from owners.common.shapes import Json
+from owners.common.text import mend
 from owners.runtime.mcp.offers import BadRequest, Declined, Forgotten, Offer, Trouble, Unanswered
 from owners.runtime.mcp.sdk import content
 from owners.runtime.mcp.sdk.http import Http, RequestFailed
 from owners.runtime.mcp.sdk.listing import Clean, Listing, adapt_tools
 from owners.runtime.mcp.sdk.stdio import Stdio
 from owners.runtime.mcp.sdk.wire import Wire
-from owners.runtime.tools import ToolResult
 from owners.settings.mcp import Server
-from owners.shapes import Json
-from owners.text import mend
+from owners.tools.declaration import ToolResult
 
 CALLS_AT_ONCE_MAX = 64
 RELIST_PAUSE_SECONDS = 1.0

@@ -14,11 +14,11 @@ import mcp_types as types
 import trio
 from mcp.shared.message import SessionMessage
 
-from owners.runtime.kernel.launch import Launch, deactivate, hang_up
+from owners.common.text import mend
 from owners.runtime.mcp.offers import Trouble
 from owners.runtime.mcp.sdk.wire import MESSAGE_BYTES_MAX, TOO_LARGE, Channel
 from owners.settings.mcp import Server
-from owners.text import mend
+from owners.workspace.kernel.launch import Launch, deactivate, hang_up
 
 STDERR_BYTES_KEPT = 64 * 1024
 NOISE_PAUSE_SECONDS = 0.005  # After each read of what is not a message, so a flood costs little.

@@ -1,0 +1,182 @@
+"""/sessions/{id}/catalog, /reload and /kernel/upgrade"""
+
+from collections.abc import Sequence
+
+import trio
+
+from daemon.http.call import Call, Daemon, Handler, Reply
+from daemon.http.tokens import Tokens
+from owners.common import pages
+from owners.common.identity import timestamp
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
+from owners.common.text import mend
+from owners.runtime.composition.choosing import SECTIONS, Candidate, Plan
+from owners.runtime.composition.features import CORE_COMMANDS
+from owners.runtime.composition.loaded import Composition
+from owners.runtime.models.target import target_for
+from owners.session import views
+from owners.session.actor.messages import Reload, UpgradeKernel
+from owners.session.records.change import require_session
+from owners.settings.handle import ReadSettings
+from owners.settings.privacy import mask_arguments
+from store.database import StorageError
+from store.rows import Reason
+
+LIST_BYTES_MAX = 448 * 1024  # the reply holds two lists
+WARNINGS_MAX = 100
+STOPPED_JOBS_MAX = 200
+
+_JOB_STOPPED = {"code": "kernel_upgraded", "detail": "It ended with the old kernel."}
+
+
+def _description(candidate: Candidate, plan: Plan) -> str:
+    if candidate.kind != "mcp":
+        return candidate.description
+    return " ".join(mask_arguments(plan.settings.groups.mcp.definitions[candidate.id].words))
+
+
+def _candidate(candidate: Candidate, plan: Plan, quarantine: dict[str, Reason]) -> Json:
+    document, feature = candidate.document, candidate.feature
+    failure = quarantine.get(candidate.id) if candidate.kind == "mcp" else None
+    real_path = document.real_path if document else None
+    return {
+        "id": candidate.id,
+        "kind": candidate.kind,
+        "title": candidate.title[:256],
+        "description": _description(candidate, plan)[:4096],
+        "source": candidate.source[:4096],
+        "resolved_source": real_path and mend(str(real_path))[:4096],
+        "preference_key": candidate.preference_key,
+        "valid": candidate.valid,
+        "eligible": candidate.eligible,
+        "effective_enabled": candidate.enabled,
+        "global_preference": candidate.global_preference,
+        "session_override": candidate.session_override,
+        "shadowed_by": document and document.shadowed_by,
+        "dependencies": [],
+        "quarantined": failure is not None,
+        "diagnostic": views.reason(candidate.diagnostic or failure),
+        "extension": feature
+        and {"context": False, "tools": feature.tool_names, "python_modules": [], "plugins": []},
+    }
+
+
+def _page(daemon: Daemon, call: Call, name: str, revision: str, rows: Sequence[Json]) -> Json:
+    """A token continues one of the two lists, and the other starts again."""
+    tokens, start = Tokens(daemon, "catalog", call["session_id"], call["kind"], call["limit"]), 0
+    if call["next"] and (place := tokens.redeem(call["next"]))[0] == name:
+        _, seen_revision, start = place
+        if seen_revision != revision:
+            raise Refusal(
+                400, "catalog_changed", "The catalog has changed. Read it from the start."
+            )
+    return pages.page(
+        list(enumerate(rows, 1))[start:],
+        call["limit"],
+        lambda numbered: numbered[1],
+        lambda last: tokens.issue([name, revision, last[0]]),
+        LIST_BYTES_MAX,
+    )
+
+
+def _discovery(daemon: Daemon, call: Call, plan: Plan, loaded: Composition | None) -> Json:
+    kinds = [kind for section, kind in SECTIONS.items() if call["kind"] in (None, section)]
+    quarantine, revision = loaded.quarantine() if loaded else {}, plan.catalog_revision
+    rows = [_candidate(each, plan, quarantine) for each in plan.candidates if each.kind in kinds]
+    page = _page(daemon, call, "candidates", revision, rows)
+    servers = loaded.leases.values() if loaded else []
+    diagnostics = [*plan.found.diagnostics, *(why for lease in servers for why in lease.warnings)]
+    return {
+        "revision": revision,
+        "workspace": plan.found.workspace,
+        "candidates": page["items"],
+        "diagnostics": [views.reason(why) for why in diagnostics[:WARNINGS_MAX]],
+        "next": page["next"],
+    }
+
+
+async def get_catalog(daemon: Daemon, call: Call) -> Reply:
+    session = await daemon.store.read(lambda db: require_session(db, call["session_id"]))
+    composer, plan, failure = daemon.runtime.composer, None, None
+    try:
+        plan = await composer.observe(session)
+    except Refusal as refusal:
+        failure = Reason(refusal.problem.code, refusal.problem.detail)
+    except StorageError as error:
+        failure = Reason(error.code, str(error))
+    loaded, wants_commands = composer.loaded.get(session.id), call["kind"] in (None, "commands")
+    commands = loaded.commands() if loaded and wants_commands else []
+    page = _page(daemon, call, "commands", loaded.revision if loaded else "", commands)
+    revision = loaded and loaded.revision
+    catalog: Json = {
+        "discovery": plan and _discovery(daemon, call, plan, loaded),
+        "discovery_failure": views.reason(failure),
+        "loaded": {"revision": revision, "commands": page["items"], "next": page["next"]},
+    }
+    if wants_commands and not loaded:
+        catalog["native_commands"] = plan.http_commands() if plan else CORE_COMMANDS
+    return Reply(catalog)
+
+
+async def _reload_models(daemon: Daemon) -> list[Json]:
+    async def refresh(name: str) -> None:
+        listing = await daemon.runtime.catalog.refresh(target_for(settings, name))
+        failure = Reason("listing_failed", listing.failure[:4096]) if listing.failure else None
+        outcomes[name] = {
+            "provider": name,
+            "state": "failed" if failure else "refreshed",
+            "observed_at": timestamp(listing.observed_at),
+            "failure": views.reason(failure),
+        }
+
+    settings, outcomes = await daemon.settings.mailbox.ask(ReadSettings()), dict[str, Json]()
+    async with trio.open_nursery() as nursery:
+        for name in settings.groups.providers.profiles:
+            nursery.start_soon(refresh, name)
+    return [outcomes[name] for name in sorted(outcomes)]
+
+
+async def reload_session(daemon: Daemon, call: Call) -> Reply:
+    target = call.body.get("target", "both")
+    result: Json = {"session": None, "models": [], "cache_policy": None}
+    await daemon.store.read(lambda db: require_session(db, call["session_id"]))
+    if target != "models":
+        reloaded = await daemon.family.ask(call["session_id"], Reload())
+        result["session"] = {
+            "state": "failed" if reloaded.failure else "applied",
+            "loaded_revision": reloaded.revision,
+            "restart_required": False,
+            "warnings": [views.reason(why) for why in reloaded.warnings],
+            "failure": views.reason(reloaded.failure),
+        }
+    if target != "session":
+        result["models"] = await _reload_models(daemon)
+        result["cache_policy"] = {"state": "refreshed", "failure": None}  # they are built in
+    return Reply(result)
+
+
+async def upgrade_kernel(daemon: Daemon, call: Call) -> Reply:
+    result = await daemon.family.ask(call["session_id"], UpgradeKernel())
+    lost = [f"{name}: {why}" for name, why in result.lost.items()]
+    lost[WARNINGS_MAX - 1 :] = filter(None, [", ".join(list(result.lost)[WARNINGS_MAX - 1 :])])
+    jobs = result.stopped_jobs[:STOPPED_JOBS_MAX]
+    return Reply(
+        {
+            "state": result.state,
+            "old_build": result.old_build,
+            "new_build": result.new_build,
+            "old_kernel_id": result.old_kernel_id,
+            "new_kernel_id": result.new_kernel_id,
+            "stopped_jobs": [{"id": id, "reason": _JOB_STOPPED} for id in jobs],
+            "warnings": [{"code": "value_lost", "detail": text[:4096]} for text in lost],
+            "failure": views.reason(result.failure),
+        }
+    )
+
+
+HANDLERS: dict[str, Handler] = {
+    "getCatalog": get_catalog,
+    "reloadSession": reload_session,
+    "upgradeKernel": upgrade_kernel,
+}

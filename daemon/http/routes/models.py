@@ -1,0 +1,130 @@
+"""/models"""
+
+from bisect import bisect_right
+
+import attrs
+
+from daemon.http.call import Call, Daemon, Handler, Reply
+from daemon.http.tokens import Tokens
+from owners.common.identity import timestamp
+from owners.common.pages import page
+from owners.common.refusal import Refusal, invalid
+from owners.common.shapes import Json
+from owners.runtime.models.catalog.listing import LABEL_CHARS_MAX, Listing
+from owners.runtime.models.catalog.rules import Model
+from owners.runtime.models.target import Target, target_for, unsaved_target
+from owners.settings import cache_policies
+from owners.settings.cache_policies import CachePolicy
+from owners.settings.groups import Snapshot
+from owners.settings.handle import ReadSettings
+
+
+def _model_view(model: Model, image_edge: int | None) -> Json:
+    cache = model.cache_policy
+    return {
+        "id": model.id,
+        "label": model.label[:LABEL_CHARS_MAX],
+        "efforts": [{"id": effort, "label": effort} for effort in model.efforts],
+        "default_context_tokens": model.ordinary_tokens,
+        "effective_context_tokens": model.effective_tokens,
+        "max_context_tokens": model.context_tokens_max,
+        "max_output_tokens": model.output_tokens_max,
+        "input_modalities": model.modalities,
+        "image_edge": image_edge,
+        "raised": model.raised,
+        "cap_key": model.cap_key,
+        "cache_policy": {
+            "ttl_seconds": cache.ttl_seconds if cache else None,
+            "source": cache.source if cache else None,
+        },
+        "source": model.source,
+        "observed_at": timestamp(model.observed_at),
+        "prices": [
+            {"above_prompt_tokens": start, **attrs.asdict(rates)}
+            for start, rates in model.tiers.items()
+        ]
+        or None,
+    }
+
+
+def _policy_view(policy: CachePolicy) -> Json:
+    longest = policy.survival_seconds_max
+    return {
+        "id": policy.id,
+        "layer": "default",
+        "match": {"extension": None, "host": [policy.host], "model": policy.models or None},
+        "policy": policy.policy,
+        "clock": "request",
+        "tiers": [attrs.asdict(tier) for tier in policy.tiers],
+        "read": policy.read,
+        "survival": {"typical": policy.ttl_seconds, "max": longest} if longest else None,
+        "evidence": "documented",
+        "source": policy.source,
+        "checked": cache_policies.CHECKED,
+        "note": policy.note,
+    }
+
+
+def _cache_policies(call: Call, tokens: Tokens) -> Json:
+    call.refuse("provider_profile", "provider", "endpoint", when="with view=cache-policy")
+    policies = cache_policies.POLICIES
+    start = tokens.redeem(call["next"]) if call["next"] else 0
+    found = page(
+        policies[start:], call["limit"], _policy_view, lambda p: tokens.issue(policies.index(p) + 1)
+    )
+    matched = cache_policies.first_match(call["host"] or "", call["model"] or "")
+    return {
+        "entries": found["items"],
+        "layers": [{"name": "default", "path": "built-in", "loaded": True, "error": None}],
+        "matched": _policy_view(matched) if matched else None,
+        "next": found["next"],
+    }
+
+
+def _target(call: Call, settings: Snapshot) -> Target:
+    call.refuse("extension", "host", when="unless view=cache-policy")
+    if name := call["provider_profile"]:
+        call.refuse("provider", "endpoint", when="with provider_profile")
+        if name not in settings.groups.providers.profiles:
+            raise invalid(f"No provider profile is named {name!r}.")
+        try:
+            return target_for(settings, name)
+        except Refusal as refusal:  # its account is gone, and this route has no 409
+            raise invalid(str(refusal)) from None
+    if call["provider"] is None:
+        raise invalid("Give provider_profile, or provider.")
+    return unsaved_target(settings, call["provider"], call["endpoint"])
+
+
+def _names(target: Target, listing: Listing) -> list[str]:
+    if listing.models:
+        return sorted(listing.models)
+    if listing.observed_at is None:
+        why = listing.failure or "it did not answer in time"
+        detail = f"Cannot list the models at {target.endpoint}: {why}. Any ID works with model=."
+        raise Refusal(503, "models_unavailable", detail)
+    return [target.model] if target.profile else []
+
+
+async def list_models(daemon: Daemon, call: Call) -> Reply:
+    tokens, limit = Tokens(daemon, "models", {**call.parameters, "next": None}), call["limit"]
+    if call["view"] == "cache-policy":
+        return Reply(_cache_policies(call, tokens))
+    after = tokens.redeem(call["next"]) if call["next"] else ""
+    settings = await daemon.settings.mailbox.ask(ReadSettings())
+    target, catalog = _target(call, settings), daemon.runtime.catalog
+    listing = await catalog.listing(target)
+    names = [call["model"]] if call["model"] else _names(target, listing)
+    wanted = names[bisect_right(names, after) :][: limit + 1]
+    models = await catalog.describe(target, settings, listing, wanted)
+    return Reply(
+        page(
+            models,
+            limit,
+            lambda model: _model_view(model, target.image_edge),
+            lambda model: tokens.issue(model.id),
+        )
+    )
+
+
+HANDLERS: dict[str, Handler] = {"listModels": list_models}

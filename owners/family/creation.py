@@ -1,0 +1,272 @@
+"""What a client may ask to have created, and which refusals stick to its ID."""
+
+import re
+from collections.abc import Iterator
+from itertools import groupby
+from pathlib import Path
+from typing import Literal
+
+import attrs
+from attrs import evolve, frozen
+
+from owners.common import identity
+from owners.common.refusal import Refusal, closed, invalid, no_such_session
+from owners.session import views
+from owners.session.records import change, inputs, mail, policy, submissions
+from owners.session.records.configuration import require_effort, require_profile
+from owners.session.records.journal import title
+from owners.session.records.submissions import Submission, take_in
+from owners.session.views import CHECKPOINT_KINDS
+from owners.settings.providers import Providers
+from store.crash import Boundary
+from store.database import Db
+from store.rows import Problem
+from store.tables import conversation, environments, families, images, operations
+from store.tables.conversation import Detail, Entry, Session
+from store.tables.operations import Creation
+
+DEPTH_MAX = 3
+OPEN_CHILDREN_MAX = 12
+
+_DELETED = Problem(410, "session_deleted", "This session was deleted.")
+
+CREATE = Boundary("session.create")
+
+
+@frozen
+class NewSession:
+    """As submitted: the client's exact strings, and None for whatever it left out."""
+
+    kind: Literal["new"]
+    workspace: str
+    name: str | None = None
+    provider_profile: str | None = None
+    model: str | None = None
+    effort: str | None = None
+
+
+@frozen
+class ForkSession:
+    kind: Literal["fork"]
+    source_session_id: str
+    checkpoint_id: str
+    name: str | None = None
+
+
+@frozen
+class ChildSession:
+    kind: Literal["child"]
+    parent_id: str
+    address: str
+    name: str
+    initial_input_id: str
+    task: str
+    model: str | None = None
+    effort: str | None = None
+
+
+Intent = NewSession | ForkSession | ChildSession
+INTENTS: dict[str, type[Intent]] = {"new": NewSession, "fork": ForkSession, "child": ChildSession}
+
+
+@frozen
+class Resolved:
+    workspace: str
+    provider_profile: str | None
+    model: str | None
+    effort: str | None
+
+
+@frozen
+class Order:
+    session_id: str
+    intent: Intent
+    finding: Resolved | Refusal | None = None
+    """What was learnt outside the transaction: a new session's defaults, or an obstacle."""
+    by_parent: bool = False
+    """The parent's agent asks, rather than a person. Only the runtime can say so."""
+
+
+def resolve(intent: NewSession, workspace: str, providers: Providers) -> Resolved:
+    require_effort(intent.effort)
+    name = intent.provider_profile or providers.default_profile
+    if name is None:
+        return Resolved(workspace, None, intent.model, intent.effort)
+    profile = require_profile(providers, name)
+    return Resolved(workspace, name, intent.model or profile.model, intent.effort or profile.effort)
+
+
+def known_creation(db: Db, session_id: str, now: int) -> Creation | None:
+    creation = operations.find_creation(db, session_id)
+    return creation if creation and not identity.has_expired(creation.expires_at, now) else None
+
+
+def find(db: Db, session_id: str, now: int) -> Session:
+    """The session; or else whatever is known of why there is none."""
+    if session := conversation.find_session(db, session_id):
+        return session
+    if decided := known_creation(db, session_id, now):
+        raise refusal_of(decided)
+    change.refuse_if_expired(db, session_id, now)
+    raise no_such_session()
+
+
+def refusal_of(decided: Creation) -> Refusal:
+    """For an ID that was rejected, or whose session has been deleted."""
+    return Refusal.repeating(decided.problem or _DELETED, decision=views.creation_decision(decided))
+
+
+def decide(db: Db, order: Order, paste_root: Path, now: int) -> Creation:
+    """Store the one decision on this ID, or return the rejection or tombstone that it has."""
+    if conversation.find_session(db, order.session_id):
+        detail = "This session exists. Read it, and compare `creation.submitted` with your request."
+        raise Refusal(412, "precondition_failed", detail)
+    if known := known_creation(db, order.session_id, now):
+        return known
+    change.require_fresh(db, order.session_id, now)
+    creation = Creation(order.session_id, attrs.asdict(order.intent), now)
+    try:
+        resolved = _validate(db, order, now)
+    except Refusal as refusal:
+        if not refusal.is_final:
+            raise
+        expiry = identity.expiry(order.session_id, now)
+        creation = evolve(creation, problem=refusal.problem, expires_at=expiry)
+    else:
+        creation = evolve(creation, resolved=attrs.asdict(resolved))
+        _build(db, order, resolved, paste_root, now)
+    operations.add_creation(db, creation)
+    return creation
+
+
+def _relative(db: Db, session_id: str, role: str) -> Session:
+    if (session := conversation.find_session(db, session_id)) is None:
+        raise Refusal(409, f"{role}_not_found", f"The {role} session does not exist.")
+    return session
+
+
+def _validate(db: Db, order: Order, now: int) -> Resolved:
+    """Writes nothing."""
+    if isinstance(order.finding, Refusal):
+        raise order.finding
+    match intent := order.intent:
+        case NewSession():
+            assert order.finding is not None
+            return order.finding
+        case ForkSession():
+            source = _relative(db, intent.source_session_id, "source")
+            find_checkpoint(db, source.id, intent.checkpoint_id)
+            return Resolved(source.workspace, source.provider_profile, source.model, source.effort)
+        case ChildSession():
+            parent = _relative(db, intent.parent_id, "parent")
+            _validate_child(db, intent, parent, now)
+            model, effort = intent.model or parent.model, intent.effort or parent.effort
+            return Resolved(parent.workspace, parent.provider_profile, model, effort)
+
+
+def _validate_child(db: Db, intent: ChildSession, parent: Session, now: int) -> None:
+    siblings = [child for child in families.children(db, parent.id) if not child.closed]
+    if not intent.task.strip():
+        raise invalid("The task is blank.")
+    require_effort(intent.effort)
+    if parent.closed:
+        raise closed()
+    if parent.depth >= DEPTH_MAX:
+        detail = f"Agents nest {DEPTH_MAX} deep at most. Do this work without a child."
+        raise Refusal(409, "depth_limit", detail)
+    if intent.address in ("parent", *(sibling.address for sibling in siblings)):
+        raise Refusal(409, "address_taken", "That name is in use. Choose another.")
+    if len(siblings) >= OPEN_CHILDREN_MAX:
+        detail = f"The parent has {OPEN_CHILDREN_MAX} open children. Close one that has finished."
+        raise Refusal(429, "child_limit", detail)
+    if operations.find_receipt(db, intent.initial_input_id):
+        raise inputs.conflict()
+    change.require_fresh(db, intent.initial_input_id, now)
+
+
+def _build(db: Db, order: Order, resolved: Resolved, paste_root: Path, now: int) -> None:
+    session = Session(
+        order.session_id,
+        active_workspace=resolved.workspace,
+        root_id=order.session_id,
+        name=order.intent.name or None,
+        created_at=now,
+        activity_at=now,
+        **attrs.asdict(resolved),
+    )
+    match intent := order.intent:
+        case NewSession():
+            conversation.add_session(db, session)
+        case ForkSession(source_session_id=source_id):
+            selection = conversation.get_session(db, source_id).selection
+            conversation.add_session(db, evolve(session, selection=selection))
+            environments.inherit(db, session.id, source_id)
+            policy.copy_to_fork(db, source_id, session.id)
+            last = find_checkpoint(db, source_id, intent.checkpoint_id)
+            copy(db, source_id, session.id, last, paste_root, now)
+        case ChildSession(initial_input_id=input_id):
+            parent = conversation.get_session(db, intent.parent_id)
+            child = evolve(
+                session,
+                name=None,
+                automatic_name=intent.name,
+                root_id=parent.root_id,
+                parent_id=parent.id,
+                address=intent.address,
+                depth=parent.depth + 1,
+                owes_result=True,
+                selection=parent.selection,
+            )
+            conversation.add_session(db, child)
+            environments.inherit(db, child.id, parent.id)
+            families.revise(db, parent.root_id)
+            envelope = mail.envelope("task", parent) if order.by_parent else None
+            task = Submission("message", intent.task, mail=envelope)
+            inputs.admit(
+                db, child.id, input_id, take_in(task, child.id, input_id, paste_root), None, now
+            )
+
+
+# Copying a transcript up to a checkpoint, so that the copy owes nothing to its source.
+
+
+_NOT_IN_FORK = "This conversation was forked before the call's result. It may have taken effect."
+
+
+def _entries(db: Db, session_id: str, first: int, last: int) -> Iterator[Entry]:
+    return conversation.walk(db, session_id, (first, -1), backwards=False, high_water=last)
+
+
+def find_checkpoint(db: Db, source_id: str, checkpoint_id: str) -> int:
+    match = re.fullmatch("c([1-9][0-9]{0,15})", checkpoint_id)
+    position = int(match[1]) if match else 0
+    if not any(
+        entry.kind in CHECKPOINT_KINDS for entry in _entries(db, source_id, position, position)
+    ):
+        detail = "The source has no such checkpoint. Take one from its history."
+        raise Refusal(409, "checkpoint_not_found", detail)
+    return position
+
+
+def copy(db: Db, source_id: str, fork_id: str, last: int, paste_root: Path, now: int) -> None:
+    def adopt(entry: Entry) -> Entry:
+        for attachment in entry.detail.images:
+            for image in (attachment.original, attachment.shown):
+                images.use(db, fork_id, "fork", image.id)
+        if not (entry.input_id and entry.detail.model_text):
+            return entry
+        old, new = paste_root / source_id, paste_root / fork_id
+        submissions.share(entry.input_id, old, new)
+        model_text = entry.detail.model_text.replace(str(old), str(new))
+        return evolve(entry, detail=evolve(entry.detail, model_text=model_text))
+
+    name, row = "", []
+    for _, parts in groupby(_entries(db, source_id, 1, last), lambda entry: entry.position):
+        conversation.add_row(db, fork_id, row := [adopt(entry) for entry in parts])
+        name = name or (title(row[0].text) if row[0].kind == "user" else "")
+    for entry in row:
+        if entry.kind == "tool_call":
+            detail = Detail(entry.detail.call, "unknown")
+            result = Entry("tool_result", _NOT_IN_FORK, detail)
+            conversation.append(db, fork_id, entry.turn_id, [result], now)
+    conversation.update_session(db, fork_id, automatic_name=name)

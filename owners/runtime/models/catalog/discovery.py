@@ -1,0 +1,124 @@
+"""Asking an endpoint for its models, and a local server for the size that each was loaded with."""
+
+from contextlib import suppress
+
+import httpx2
+import orjson
+import trio
+
+from owners.common.refusal import Refusal
+from owners.runtime.models.catalog import listing
+from owners.runtime.models.catalog.listing import LLAMA_CPP, LM_STUDIO, OLLAMA, Listed
+from owners.runtime.models.target import Target
+from owners.runtime.models.transport import Transport, Untrusted
+
+BODY_BYTES_MAX = 8 * 2**20
+MODELS_MAX = 5000
+PAGES_MAX = 20
+PAGE_MODELS_MAX = 1000
+LOADED_MODELS_MAX = 8
+
+_NO_SUCH_ROUTE = (404, 405, 501)
+
+
+class Unanswered(Exception):
+    """Its words are our own, for an endpoint's may quote the key, and a proxy's its password."""
+
+
+class _Unauthorized(Unanswered):
+    pass
+
+
+async def discover(transport: Transport, target: Target, seconds_max: float) -> dict[str, Listed]:
+    """Empty if the endpoint keeps no list. Raises Unanswered if it would not say."""
+    models: dict[str, Listed] | None = None
+    with trio.move_on_after(seconds_max):
+        target, models = await _list_with_token(transport, target)
+        with suppress(Unanswered):  # the list is worth having without the sizes
+            await _add_loaded_sizes(transport, target, models)
+    if models is None:
+        raise Unanswered("it did not answer in time")
+    return models
+
+
+async def _list_with_token(
+    transport: Transport, target: Target
+) -> tuple[Target, dict[str, Listed]]:
+    try:
+        target = await transport.with_token(target)
+        try:
+            return target, await _list(transport, target)
+        except _Unauthorized:
+            if (renewed := await transport.with_token(target)) == target:
+                raise
+            return renewed, await _list(transport, renewed)
+    except Refusal as refusal:
+        raise Unanswered(str(refusal).removesuffix(".")) from None
+
+
+async def _list(transport: Transport, target: Target) -> dict[str, Listed]:
+    models: dict[str, Listed] = {}
+    query = {"limit": str(PAGE_MODELS_MAX)} if target.protocol == "anthropic" else {}
+    for _ in range(PAGES_MAX):
+        if (body := await _get(transport, target, target.url("/models"), **query)) is None:
+            break
+        if (page := listing.read_page(body)) is None:
+            raise Unanswered("its answer is not a list of models")
+        models |= {model.id: model for model in page[: MODELS_MAX - len(models)]}
+        after = listing.next_page_after(body)
+        if after is None or after == query.get("after_id") or len(models) == MODELS_MAX:
+            break
+        query["after_id"] = after
+    return models
+
+
+async def _add_loaded_sizes(
+    transport: Transport, target: Target, models: dict[str, Listed]
+) -> None:
+    """Only a server whose list gives its make away is asked, and only at its own address."""
+    root = target.url("").removesuffix("/v1")
+    owners = {model.owner for model in models.values()}
+    if LLAMA_CPP in owners:
+        # A router would load a model in order to answer, and might evict another for it.
+        loaded = [model for model in models.values() if model.status in (None, "loaded")]
+        for model in loaded[:LOADED_MODELS_MAX]:
+            props = await _get(transport, target, f"{root}/props", model=model.id, autoload="false")
+            models[model.id] = listing.with_props(model, props)
+    elif LM_STUDIO in owners:
+        details = await _get(transport, target, f"{root}/api/v0/models")
+        rows = listing.rows_by("id", listing.at(details, "data"))
+        models |= {name: listing.with_details(models[name], rows.get(name)) for name in models}
+    elif OLLAMA in owners:
+        running = await _get(transport, target, f"{root}/api/ps")
+        rows = listing.rows_by("name", listing.at(running, "models"))
+        models |= {name: listing.with_process(models[name], rows.get(name)) for name in models}
+
+
+async def _get(transport: Transport, target: Target, url: str, /, **query: str) -> object:
+    """None if there is no such route. Redirects are not followed, as the key would go along."""
+    headers = {**target.headers(), "Accept": "application/json", "Accept-Encoding": "identity"}
+    body, query = bytearray(), target.extras.query | query
+    try:
+        client = transport.client_for(target.endpoint)
+        async with client.stream("GET", url, params=query, headers=headers) as response:
+            if response.status_code in _NO_SUCH_ROUTE:
+                return None
+            if response.status_code != 200:
+                kind = _Unauthorized if response.status_code == 401 else Unanswered
+                raise kind(f"it answered with status {response.status_code}")
+            # Breaking out would strand httpx2's generators, so the loop is cancelled instead.
+            with trio.CancelScope() as reading:
+                async for chunk in response.aiter_raw():
+                    body += chunk
+                    if len(body) > BODY_BYTES_MAX:
+                        reading.cancel()
+    except Untrusted as error:
+        raise Unanswered(str(error)) from None
+    except (httpx2.HTTPError, httpx2.InvalidURL, OSError, ValueError) as error:
+        raise Unanswered(f"it cannot be reached ({type(error).__name__})") from None
+    if len(body) > BODY_BYTES_MAX:
+        raise Unanswered(f"its answer is over the limit of {BODY_BYTES_MAX} bytes")
+    try:
+        return orjson.loads(body)
+    except orjson.JSONDecodeError:
+        raise Unanswered("its answer is not JSON") from None

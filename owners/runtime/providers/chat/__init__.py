@@ -1,1 +1,0 @@
-"""Chat Completions, as OpenAI and the servers that imitate it speak it."""

@@ -1,1 +1,0 @@
-"""OpenAI Responses, with nothing stored on the server."""

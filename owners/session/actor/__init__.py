@@ -1,0 +1,1 @@
+"""The one task that orders all that happens to a session."""

@@ -1,0 +1,435 @@
+"""A session's actor: the one task that orders everything that happens to it.
+
+It waits on nothing but the store. Other owners that write to the session raise a flag with
+`refresh`, and it reads the session again.
+"""
+
+import math
+from collections.abc import Awaitable, Callable, Collection, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeVar
+
+import trio
+
+from owners.common.bus import Bus
+from owners.common.mailbox import Mailbox, Message, Promise
+from owners.common.refusal import Refusal, busy, closed
+from owners.family import moves
+from owners.runtime.handle import Runtime
+from owners.session.actor import messages, refits, reports
+from owners.session.actor.messages import Interruption, Snapshot
+from owners.session.actor.mirror import Mirror
+from owners.session.actor.surroundings import Caller, Surroundings
+from owners.session.actor.workbench import Workbench
+from owners.session.live.state import Live, Phase, Status
+from owners.session.records import configuration, inputs, journal, mail
+from owners.session.records.change import Change
+from owners.session.records.inputs import Cancellation
+from owners.session.records.journal import Ending
+from owners.session.turn.compactor import compact_by_hand
+from owners.session.turn.loop import Turn
+from owners.session.turn.run import CLOSED, Run
+from store.crash import Boundary
+from store.database import StorageError
+from store.rows import Reason
+from store.tables import operations
+from store.tables.conversation import Entry, Session
+from store.tables.operations import Pause, Receipt
+
+T = TypeVar("T")
+
+IDLE_SECONDS_MAX = 60.0
+FIRST_BLOCKED_SECONDS = 0.5
+BLOCKED_SECONDS_MAX = 15.0
+
+_SESSION_RESTARTED = Reason("session_restarted", "The session failed; daemon.log says why.")
+
+
+class Actor:
+    _children: trio.Nursery
+    _bench: Workbench
+
+    def __init__(self, stored: Change, runtime: Runtime, bus: Bus, around: Surroundings) -> None:
+        self.id = stored.session.id
+        self.mailbox = Mailbox("session")
+        self.live = Live(stored.session, bus, runtime.clock)
+        self.exited = trio.Event()
+        self.is_stale = False
+        self._runtime, self._around, self._caller = runtime, around, Caller(self.id)
+        self._mirror = Mirror(stored, runtime.ledger, runtime.clock, self._on_change)
+        self._run: Run | None = None
+        self._is_reserved = False
+        self._farewell: Callable[[], Refusal] | None = None
+        self._retire_at = trio.current_time() + IDLE_SECONDS_MAX
+        self._blocked_by: Reason | None = None
+        self._blocked_until, self._blocked_seconds = -math.inf, FIRST_BLOCKED_SECONDS
+
+    @property
+    def session(self) -> Session:
+        return self.live.session
+
+    @property
+    def is_busy(self) -> bool:
+        return self._run is not None or self._is_reserved
+
+    async def run(self) -> None:
+        try:
+            async with trio.open_nursery() as self._children:
+                self._bench = Workbench(
+                    self._runtime,
+                    self._around,
+                    self._caller,
+                    self.live,
+                    self.mailbox,
+                    self._children,
+                )
+                self._children.start_soon(self.live.flush_forever)
+                with self.mailbox:
+                    await self._serve()
+                self.live.close()
+                await self._bench.kernel.aclose()
+                self._children.cancel_scope.cancel()
+        finally:
+            self.live.close()
+            self._runtime.composer.install(self.id, None)
+
+    # Flags, which any owner may raise without waiting.
+
+    def refresh(self) -> None:
+        self.is_stale = True
+        self._caller.alert()
+        self.mailbox.wake()
+
+    def release(self) -> None:
+        self._is_reserved = False
+        self.mailbox.wake()
+
+    def stop(self, why: Reason, farewell: Callable[[], Refusal]) -> None:
+        """End the turn, start no other, and exit. Meanwhile new work gets `farewell`."""
+        self._farewell = self._farewell or farewell
+        self._interrupt(why)
+        self.mailbox.wake()
+
+    def retire_if_idle(self) -> bool:
+        """Make room for another actor, if nobody would miss this one."""
+        if self._retire_at <= trio.current_time() or not self._is_dispensable():
+            return False
+        self._retire_at = trio.current_time()
+        self.mailbox.wake()
+        return True
+
+    # The loop.
+
+    async def _inherit(self, turn: operations.Turn) -> None:
+        """Of the turns that an earlier actor left open, only a paused one can be taken up."""
+        if turn.pause is None:
+            await self._close_turn(journal.ABANDON, Ending("abandoned", _SESSION_RESTARTED))
+        elif self.session.closed:
+            await self._close_turn(journal.END, Ending("interrupted", CLOSED))
+        elif turn.pause.is_interrupted:
+            await self._close_turn(journal.END, Ending("interrupted", turn.pause.outcome))
+        elif not self._farewell:
+            self._start_turn(turn.id, turn.pause)
+
+    async def _serve(self) -> None:
+        if self._mirror.open_turn:
+            await self._inherit(self._mirror.open_turn)
+        await self._catch_up()
+        while self._run or not self._farewell:
+            deadline = min(self._start_what_is_due(), self._retire_at)
+            was_asked = await self.mailbox.handle_next(self._handle, deadline)
+            if self._mirror.doubt:
+                raise self._mirror.doubt
+            is_overdue = trio.current_time() >= self._retire_at
+            if is_overdue and not was_asked and self._is_dispensable():
+                return  # and the mailbox, just found empty, closes before the next checkpoint
+            if was_asked or is_overdue:
+                self._retire_at = trio.current_time() + IDLE_SECONDS_MAX
+            await self._catch_up()
+
+    @property
+    def leaves_work(self) -> bool:
+        """Once it has exited: whether a successor would have something to do."""
+        return self.is_stale or self.session.must_move or self._mirror.is_unfinished
+
+    def _is_dispensable(self) -> bool:
+        is_behind = self.is_stale or self._bench.ended_jobs or self.session.must_move
+        is_working = self.is_busy or self._mirror.is_unfinished
+        return not (
+            is_behind or is_working or self.live.feed.watchers or self._bench.kernel.instance_id
+        )
+
+    async def _catch_up(self) -> None:
+        if texts := list(self._bench.ended_jobs):
+            with suppress(StorageError):  # they stay, for the next time round
+                await self._mirror.commit(
+                    mail.NOTE, lambda db: mail.note(db, self.id, "job", texts)
+                )
+                del self._bench.ended_jobs[: len(texts)]
+            if self._mirror.doubt:
+                raise RuntimeError("a note's commit is in doubt") from self._mirror.doubt
+        if self.is_stale:
+            self.is_stale = False
+            try:
+                await self._mirror.reread()
+            except StorageError:
+                self.is_stale = True
+                raise
+            self.live.invalidate()
+
+    def _start_what_is_due(self) -> float:
+        """Returns when to look again."""
+        if self._run or self._bench.is_moving or self._farewell:
+            pass
+        elif self.session.must_move:
+            self._bench.begin_move()
+        elif self._mirror.has_work and not self._is_reserved:
+            if trio.current_time() < self._blocked_until:
+                return self._blocked_until
+            self._start_turn()
+        return math.inf
+
+    def _begin_run(self, phase: Phase, run_id: str | None = None) -> Run:
+        self._run = Run(self.mailbox, self.live, self._runtime, run_id)
+        self.live.set_status(Status(phase, self._run.id))
+        return self._run
+
+    def _start_turn(self, run_id: str | None = None, pause: Pause | None = None) -> None:
+        turn = Turn(self._begin_run("preparing", run_id), self._bench.kernel, self._caller, pause)
+        self._children.start_soon(turn.take)
+
+    async def _handle(self, message: Message[Any]) -> object:
+        await self._catch_up()
+        match message:
+            case messages.Capture():
+                return self._capture()
+            case messages.Admit():
+                return await self._admit(message)
+            case messages.CancelInput(input_id):
+                return await self._cancel_input(input_id)
+            case messages.Interrupt():
+                return await self._interrupt_as_seen(message)
+            case messages.Compact(strategy):
+                return await self._compact(strategy)
+            case messages.Reload():
+                return self._while_idle("preparing", refits.reload)
+            case messages.UpgradeKernel():
+                return self._while_idle("preparing", partial(refits.upgrade, self._bench.kernel))
+            case messages.SetEnvironment(variables):
+                job = partial(configuration.set_environment, session_id=self.id, given=variables)
+                await self._mirror.write(configuration.SET_ENVIRONMENT, job)
+                self._bench.kernel.environment = variables
+            case messages.LendKernel():
+                return self._bench.kernel
+            case messages.FollowMove():
+                self._start_what_is_due()
+                return self._bench.arrival()
+            case messages.Moved(revision):
+                await self._complete_move(revision)
+            case messages.Recall():
+                await self._mirror.commit(inputs.RECALL, self._mirror.job(inputs.recall))
+                await self._interrupt_for_good(mail.RECALLED)
+            case messages.Edit() if "selection" in message.patch and not self.is_busy:
+                return self._while_idle("preparing", partial(refits.reselect, message))
+            case messages.Edit():
+                await self._edit(message, is_busy=self.is_busy)
+            case messages.Reserve(etag):
+                await self._reserve(etag)
+            case _:
+                assert self._run is not None
+                return await self._handle_report(self._run, message)
+        return None
+
+    def _on_change(self, change: Change) -> None:
+        self.live.committed(change)
+        for posted in change.posted:
+            self._around.announce(posted)
+        if self._run is None:
+            self._show_idle()
+        elif self.session.closed:
+            self.stop(CLOSED, closed)
+
+    def _show_idle(self) -> None:
+        self.live.set_status(
+            Status(blocking_reason=self._blocked_by if self._mirror.has_work else None)
+        )
+
+    def _unblock(self) -> None:
+        """Something has changed that may have cleared the way."""
+        self._blocked_until = -math.inf
+
+    # Requests.
+
+    def _capture(self) -> Snapshot:
+        live = self.live
+        live.flush()
+        return Snapshot(
+            live.session,
+            self._mirror.waiting,
+            live.summary(),
+            live.output(),
+            self._bench.kernel.view(),
+            self._bench.is_moving,
+            self._mirror.is_unfinished or self.session.owes_result,
+            live.feed,
+            live.feed.sequence,
+        )
+
+    async def _admit(self, request: messages.Admit) -> Receipt:
+        obstacle = self._farewell() if self._farewell else request.obstacle
+        job = self._mirror.job(inputs.admit, request.input_id, request.intake, obstacle)
+        decided = await self._mirror.write(inputs.ADMIT, job)
+        if isinstance(decided, Receipt):
+            return decided
+        self._mirror.adopt(decided)
+        self._unblock()
+        return decided.receipts[0]
+
+    async def _withdraw(self, input_ids: Collection[str]) -> Change:
+        return await self._mirror.commit(inputs.CANCEL, self._mirror.job(inputs.cancel, input_ids))
+
+    async def _cancel_input(self, input_id: str) -> tuple[Receipt, Cancellation]:
+        if any(input.id == input_id for input in self._mirror.waiting):
+            for receipt in (await self._withdraw([input_id])).receipts:
+                return receipt, "cancelled"
+        judge = self._mirror.job(inputs.judge_cancellation, input_id)
+        receipt, result = await self._runtime.ledger.read(judge)
+        if result == "interrupt_requested":
+            await self._interrupt_for_good()
+        return receipt, result
+
+    async def _interrupt_as_seen(self, seen: messages.Interrupt) -> Interruption:
+        order = seen.through_input_order
+        withdrawn = [input.id for input in self._mirror.waiting if input.acceptance_order <= order]
+        if withdrawn:
+            await self._withdraw(withdrawn)
+        is_that_run = self._run is not None and self._run.id == seen.run_id
+        if is_that_run:
+            await self._interrupt_for_good()
+        return Interruption(is_that_run, withdrawn)
+
+    def _interrupt(self, why: Reason | None = None) -> None:
+        if self._run:
+            self.live.enter("interrupting")
+            self._run.interrupt(why)
+
+    async def _interrupt_for_good(self, why: Reason | None = None) -> None:
+        """A crash ends a running turn anyway. But a paused one would be taken up again."""
+        self._interrupt(why)
+        if self._mirror.open_turn and self._mirror.open_turn.pause:
+            await self._mirror.write(
+                journal.PAUSE, lambda db: journal.interrupt_pause(db, self.id, why)
+            )
+
+    async def _edit(self, edit: messages.Edit, *, is_busy: bool) -> None:
+        if self._farewell:
+            raise self._farewell()
+        job = partial(
+            configuration.edit, patch=edit.patch, providers=edit.providers, is_busy=is_busy
+        )
+        await self._mirror.commit(configuration.EDIT, lambda db: job(db, self.id, edit.etag))
+        self.live.invalidate()
+        self._unblock()
+
+    def _require_idle(self) -> None:
+        if self.session.closed:
+            raise closed()
+        if self._farewell:
+            raise self._farewell()
+        if self.is_busy or self._bench.is_moving or self.session.must_move:
+            raise busy()
+
+    def _while_idle(self, phase: Phase, work: Callable[[Run], Awaitable[T]]) -> Promise[T]:
+        """Slow work for a caller. Meanwhile inputs are admitted, but no turn starts."""
+
+        async def work_and_end() -> T:
+            outcome, run.is_awaited = Promise[T](), True
+            await outcome.keep(partial(work, run))
+            run.is_awaited = False
+            ending = Ending("interrupted" if run.stopping.is_set() else "completed")
+            await run.report(messages.End(ending))  # first, so that the caller finds it idle
+            return await outcome.wait()
+
+        self._require_idle()
+        run, promise = self._begin_run(phase), Promise[T]()
+        self._children.start_soon(promise.keep, work_and_end)
+        return promise
+
+    async def _compact(self, strategy: str | None) -> Promise[messages.Compacted]:
+        self._require_idle()
+        if strategy:
+            await self._mirror.commit(
+                configuration.EDIT, self._mirror.job(configuration.choose_strategy, strategy)
+            )
+            self.live.invalidate()
+        return self._while_idle("compacting", partial(compact_by_hand, self._bench.kernel.toolbox))
+
+    async def _reserve(self, etag: str) -> None:
+        await self._runtime.ledger.read(lambda db: configuration.require_current(db, self.id, etag))
+        if self.is_busy:
+            raise busy()
+        self._is_reserved = True
+
+    async def _complete_move(self, workspace_revision: int) -> None:
+        try:
+            await self._mirror.commit(
+                moves.COMPLETE, lambda db: moves.complete(db, self.id, workspace_revision)
+            )
+        except StorageError as error:  # the intent is stored, so a successor tries again
+            self._mirror.doubt = StorageError(str(error))
+            raise
+        self._bench.end_move()
+        self._unblock()
+
+    # Reports from the run.
+
+    async def _handle_report(self, run: Run, report: Message[Any]) -> object:
+        match report:
+            case messages.Consume():
+                return await self._consume(run, report)
+            case messages.CommitEdit(edit):
+                await self._edit(edit, is_busy=False)
+            case messages.Suspend():
+                self._run = None
+            case messages.Blocked(reason):
+                await self._block(run, reason)
+            case messages.End(ending):
+                await self._end_run(run, ending)
+            case _:
+                return await reports.record(self._mirror, run, report)
+        return None
+
+    async def _consume(self, run: Run, due: messages.Consume) -> Sequence[Entry]:
+        """A turn opens when it first consumes."""
+        has_news = self._mirror.has_work or (due.notes and self._mirror.open_turn)
+        if run.stopping.is_set() or not has_news:
+            return ()
+        job = self._mirror.job(
+            journal.consume, run.id, due.notes, due.already_read, self._around.hosting
+        )
+        if entries := (await self._mirror.commit(journal.CONSUME, job)).entries:
+            self._blocked_by, self._blocked_seconds = None, FIRST_BLOCKED_SECONDS
+        return entries
+
+    async def _block(self, run: Run, reason: Reason) -> None:
+        await self._mirror.commit(journal.BLOCK, lambda db: journal.block(db, self.id, reason))
+        self._blocked_by = reason
+        self._blocked_until = trio.current_time() + self._blocked_seconds
+        self._blocked_seconds = min(self._blocked_seconds * 2, BLOCKED_SECONDS_MAX)
+        await self._end_run(
+            run, Ending("failed" if self._mirror.open_turn else "interrupted", reason)
+        )
+
+    async def _end_run(self, run: Run, ending: Ending) -> None:
+        if self._mirror.open_turn:
+            self.live.turn_ended(run.id, ending, await self._close_turn(journal.END, ending))
+        elif run.stopping.is_set():  # whoever interrupted it waits to hear
+            self.live.turn_ended(run.id, ending, [])
+        self._run = None
+        self._show_idle()
+
+    async def _close_turn(self, boundary: Boundary, ending: Ending) -> list[str]:
+        change = await self._mirror.commit(boundary, self._mirror.job(journal.end, ending))
+        self._runtime.notifier.turn_ended(change.session, ending.answer)
+        return [receipt.input.id for receipt in change.receipts]

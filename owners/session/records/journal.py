@@ -1,0 +1,209 @@
+"""The transactions of a turn. Each is a job for the store, and returns what it changed."""
+
+from collections.abc import Collection, Sequence
+
+from attrs import evolve, frozen
+
+from owners.common import identity
+from owners.common.pictures import Picture
+from owners.common.text import head
+from owners.session import views
+from owners.session.actor.surroundings import Hooks
+from owners.session.records import approvals, mail, notes
+from owners.session.records.change import Change, changed
+from store.crash import Boundary
+from store.database import Db
+from store.rows import Reason
+from store.tables import conversation, images, inbox, operations, policies
+from store.tables.conversation import Detail, Entry, Kind, LastTurn, Session, ToolStatus
+from store.tables.operations import Pause, Turn, TurnState
+
+TITLE_BYTES_MAX = 120
+
+BLOCK = Boundary("input.block")
+CONSUME = Boundary("turn.consume")
+RECORD_REPLY = Boundary("turn.reply")
+RECORD_RESULT = Boundary("turn.result")
+RECORD_COMPACTION = Boundary("turn.compaction")
+PAUSE = Boundary("turn.pause")
+END = Boundary("turn.end")
+ABANDON = Boundary("turn.abandon")
+
+DAEMON_STOPPED = Reason("daemon_stopped", "The daemon was stopped during this turn.")
+
+_UNKNOWN = (
+    "Interrupted: creche stopped while this call was running, so its result is unknown. "
+    "It was not run again; check what it did before you repeat it. The kernel's variables are gone."
+)
+_CARRY_ON = "creche restarted during your last turn. Check what was done, and finish that work."
+_NOT_RUN = "Interrupted before this call began. It did not run."
+
+
+@frozen
+class Ending:
+    state: TurnState
+    outcome: Reason | None = None
+    reply: Sequence[Entry] = ()
+    """The model's last words, which commit together with the outcome."""
+
+    @property
+    def answer(self) -> str:
+        return "".join(entry.text for entry in self.reply if entry.kind == "assistant")
+
+
+def title(text: str) -> str:
+    return head(" ".join(text.strip()[:TITLE_BYTES_MAX].split("\n")[0].split()), TITLE_BYTES_MAX)
+
+
+def block(db: Db, session_id: str, reason: Reason) -> Change:
+    """Say on each waiting input why no turn can start."""
+    waiting = operations.waiting(db, session_id)
+    news = [input.id for input in waiting if input.blocking_reason != reason]
+    for input_id in news:
+        operations.update_input(db, input_id, blocking_reason=reason)
+    return changed(db, session_id, input_ids=news)
+
+
+def consume(
+    db: Db,
+    session_id: str,
+    turn_id: str,
+    due_notes: Sequence[Entry],
+    already_read: Collection[str],
+    hooks: Hooks,
+    now: int,
+) -> Change:
+    """Move what waits into the transcript and the turn, which opens if it is new."""
+    session, waiting = conversation.get_session(db, session_id), operations.waiting(db, session_id)
+    if opens := operations.running_turn(db, session_id) is None:
+        # Another owner may have moved or closed the session while the turn was being prepared.
+        if session.must_move or not (waiting or inbox.count(db, session_id)):
+            return changed(db, session_id)
+        operations.add_turn(db, Turn(turn_id, session_id, session.high_water + 1, now))
+    if session.moved_from:
+        due_notes = [notes.moved(session.moved_from, session.active_workspace), *due_notes]
+        conversation.update_session(db, session_id, moved_from=None)
+    entries, letters = [], mail.collect(db, session, already_read, turn_opens=opens)
+    hooks.letters_were_read(db, letters, now)
+    for note in (*due_notes, *(mail.as_note(letter, already_read) for letter in letters)):
+        entries += conversation.append(db, session_id, turn_id, [note], now)
+    for input in waiting:
+        content = operations.dequeue(db, input.id)
+        kind: Kind = "continuation" if input.kind == "continue" else "user"
+        said = Entry(kind, content.text, content.detail, input.id)
+        entries += conversation.append(db, session_id, turn_id, notes.with_image_fit(said), now)
+        operations.update_input(
+            db,
+            input.id,
+            delivery="committed",
+            blocking_reason=None,
+            position=entries[-1].position,
+            turn_id=turn_id,
+        )
+    is_from_a_person = any(entry.input_id and not entry.detail.mail for entry in entries)
+    if is_from_a_person or any(each.is_prompt and not each.is_self_made for each in letters):
+        policies.note_prompt(db, session.root_id)
+    first_words = next((entry.text for entry in entries if entry.kind == "user"), None)
+    if first_words and not session.automatic_name:
+        conversation.update_session(db, session_id, automatic_name=title(first_words))
+    return changed(db, session_id, entries, [input.id for input in waiting])
+
+
+def record(db: Db, session_id: str, turn_id: str | None, row: Sequence[Entry], now: int) -> Change:
+    return changed(db, session_id, conversation.append(db, session_id, turn_id, row, now))
+
+
+def set_pause(db: Db, session_id: str, turn_id: str, pause: Pause | None, now: int) -> Change:
+    operations.update_turn(db, turn_id, pause=pause)
+    return changed(db, session_id)
+
+
+def interrupt_pause(db: Db, session_id: str, why: Reason | None) -> None:
+    if (turn := operations.running_turn(db, session_id)) and turn.pause:
+        pause = evolve(turn.pause, is_interrupted=True, outcome=why)
+        operations.update_turn(db, turn.id, pause=pause)
+
+
+def record_result(
+    db: Db, session_id: str, turn_id: str, result: Entry, pictures: Sequence[Picture], now: int
+) -> Change:
+    for picture in pictures:
+        images.add(db, session_id, turn_id, picture.original)
+        images.add(db, session_id, turn_id, picture.shown)
+    return record(db, session_id, turn_id, notes.with_image_fit(result), now)
+
+
+def unanswered_calls(entries: Sequence[Entry]) -> list[Entry]:
+    answered = {entry.detail.call for entry in entries if entry.kind == "tool_result"}
+    return [e for e in entries if e.kind == "tool_call" and e.detail.call not in answered]
+
+
+def closing_results(entries: Sequence[Entry], *, first_began: bool) -> list[Entry]:
+    """A result for each call that has none.
+
+    Calls run one at a time, each after the last one's result is on disk. So of those that a crash
+    left unanswered, only the first can have begun.
+    """
+    results: list[Entry] = []
+    for entry in unanswered_calls(entries):
+        began = first_began and not results
+        status: ToolStatus = "unknown" if began else "interrupted"
+        text = _UNKNOWN if began else _NOT_RUN
+        results.append(Entry("tool_result", text, Detail(entry.detail.call, status)))
+    return results
+
+
+def _must_carry_on(db: Db, session_id: str, ending: Ending, entries: Sequence[Entry]) -> bool:
+    """Whether a turn was cut short, and nobody will be told so who could send `continue`."""
+    if not (ending.state == "abandoned" or ending.outcome == DAEMON_STOPPED):
+        return False
+    if (session := conversation.get_session(db, session_id)).parent_id:
+        return session.owes_result and mail.will_wake(db, session_id)
+    return any(views.turn_type(entry) in ("webhook", "scheduled") for entry in entries)
+
+
+def end(db: Db, session_id: str, ending: Ending, now: int) -> Change:
+    """Close the running turn, which starts the retention of its inputs' receipts."""
+    turn = operations.running_turn(db, session_id)
+    assert turn is not None
+    entries, first_began = [], ending.state == "abandoned"
+    if turn.pause and turn.pause.approval_id:
+        first_began = approvals.settle(db, turn.id, turn.pause.approval_id, now).from_cell
+    if ending.state != "completed":
+        so_far = conversation.transcript(db, session_id, turn.first_position)
+        for result in closing_results(so_far, first_began=first_began):
+            entries += conversation.append(db, session_id, turn.id, [result], now)
+        if _must_carry_on(db, session_id, ending, so_far):
+            mail.note(db, session_id, "restart", [_CARRY_ON])
+    entries += conversation.append(db, session_id, turn.id, ending.reply, now)
+    operations.update_turn(db, turn.id, state=ending.state, ended_at=now, outcome=ending.outcome)
+    members = operations.members(db, turn.id)
+    for input_id in members:
+        operations.update_input(db, input_id, expires_at=identity.expiry(input_id, now))
+    if not members:  # mail alone began it, so no receipt will ever ask after it
+        operations.forget_turn(db, turn.id)
+    conversation.update_session(
+        db, session_id, last_turn=LastTurn(turn.id, ending.state, ending.outcome)
+    )
+    posted = []
+    failed = ending.state != "completed"
+    # A failure is the task's outcome only if no later turn is going to give another.
+    is_final = not (failed and mail.will_wake(db, session_id))
+    if is_final and ending.outcome != mail.RECALLED:  # which would pay for the next work
+        posted = mail.forward(db, session_id, _report(ending), failed=failed)
+    return evolve(changed(db, session_id, entries, members, posted), ends_draft=True)
+
+
+def _report(ending: Ending) -> str:
+    """What a parent is told of its child's turn."""
+    answer, why = ending.answer, ending.outcome.detail if ending.outcome else ""
+    if ending.state == "completed":
+        return f"{answer}\n\n[{why}]" if why else answer or "It ended without an answer."
+    last_words = f"\n\nIt had said:\n{answer}" if answer else ""
+    return f"It did not finish: its turn is {ending.state}. {why}".strip() + last_words
+
+
+def abandon_running_turns(db: Db, now: int) -> list[Session]:
+    ending = Ending("abandoned", Reason("daemon_restarted", "The daemon died during this turn."))
+    turns = [turn for turn in operations.running_turns(db) if turn.pause is None]
+    return [end(db, turn.session_id, ending, now).session for turn in turns]

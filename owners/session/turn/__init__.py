@@ -1,0 +1,1 @@
+"""A turn: its table of states, the model call, tool calls, approval and compaction."""

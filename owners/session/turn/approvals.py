@@ -1,0 +1,160 @@
+"""Holding each tool call to the session's policy, and waiting for a person's answer."""
+
+import json
+from collections.abc import Mapping
+
+import trio
+from attrs import evolve
+
+from owners.common.identity import new_id
+from owners.common.refusal import invalid
+from owners.session.actor.messages import RequestApproval, SettleApproval
+from owners.session.actor.surroundings import Caller
+from owners.session.records import policy
+from owners.session.records.approvals import blocking_reason, view
+from owners.session.records.journal import DAEMON_STOPPED
+from owners.session.turn.run import CLOCK_CHECK_SECONDS, Run
+from owners.tools.declaration import Tool, ToolResult
+from owners.tools.policy import Subject, Verdict, judge, subject, unknown_tool
+from owners.workspace.kernel.handle import Kernel
+from store.tables import approvals
+from store.tables.approvals import Approval
+
+ARGUMENTS_BYTES_MAX = 512 * 1024
+SUMMARY_CHARS_MAX = 1000
+
+_FORBIDDEN = ToolResult("error", "Not run: the user's policy forbids it. Do not seek a way round.")
+_INTERRUPTED = ToolResult("interrupted", "Not run: interrupted before it could begin.")
+_TOO_LARGE = ToolResult("error", "Not run: it is too large to show for approval. Split it.")
+_UNSHOWABLE = ToolResult(
+    "error", "Not run: it holds a secret or a broken character, so it cannot be shown for approval."
+)
+_MOVED = ToolResult("error", "Not run: it was approved for the workspace that you have left.")
+
+
+class Gatekeeper:
+    def __init__(self, run: Run, kernel: Kernel, caller: Caller) -> None:
+        self.is_suspended = False
+        """The daemon is stopping, and an approval stays open for the next one."""
+        self._run, self._kernel, self._caller = run, kernel, caller
+        self._one_at_a_time = trio.StrictFIFOLock()
+        self._is_granted = False
+
+    async def __call__(
+        self, tool: Tool, arguments: Mapping[str, object], stop: trio.Event, from_cell: bool
+    ) -> ToolResult | None:
+        """None lets the call run."""
+        is_granted, self._is_granted = self._is_granted, False
+        call = subject(tool.name, arguments, self._run.live.session.active_workspace)
+        verdict, seconds = await self._judge(tool, arguments, call)
+        if verdict == "ask" and not is_granted:
+            with self._kernel.clock_stopped():
+                async with self._one_at_a_time:
+                    refusal = await self._ask(tool, arguments, call, seconds, stop, from_cell)
+            if refusal:
+                return refusal
+            verdict, _ = await self._judge(tool, arguments, call)  # hours may have passed
+        return _FORBIDDEN if verdict == "deny" else _INTERRUPTED if stop.is_set() else None
+
+    async def _judge(
+        self, tool: Tool, arguments: Mapping[str, object], call: Subject
+    ) -> tuple[Verdict, int]:
+        line = await self._run.read(lambda db: policy.lineage(db, self._caller.session_id))
+        rules = policy.approvals(line, self._run.runtime.settings.latest.groups.policy)
+        if why := unknown_tool(rules.deny, self._run.runtime.composer.tool_names):
+            raise invalid(f"Not run, and no tool can be until the user mends the policy: {why}.")
+        offered = [each.name for each in self._kernel.toolbox.tools]
+        return judge(rules, tool, arguments, call, offered), rules.timeout_seconds
+
+    async def _ask(
+        self,
+        tool: Tool,
+        arguments: Mapping[str, object],
+        call: Subject,
+        seconds: int,
+        stop: trio.Event,
+        from_cell: bool,
+    ) -> ToolResult | None:
+        runtime, session = self._run.runtime, self._run.live.session
+        shown = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
+        summary = f"{call.tool}({call.spellings[0]})"
+        if stop.is_set() or self.is_suspended:
+            return _INTERRUPTED
+        if runtime.redact(shown + summary) != shown + summary:
+            return _UNSHOWABLE
+        if len(shown.encode()) > ARGUMENTS_BYTES_MAX:
+            return _TOO_LARGE
+        if len(summary) > SUMMARY_CHARS_MAX:
+            summary = f"{summary[:SUMMARY_CHARS_MAX]} [cut: read the whole before you answer]"
+        approval = Approval(
+            new_id(),
+            session.id,
+            session.root_id,
+            now := runtime.clock(),
+            now + seconds * 1000,
+            session.active_workspace,
+            from_cell,
+            tool.effect == "unconfined",
+            tool.name,
+            summary,
+            shown,
+        )
+        await self._run.report(RequestApproval(approval))
+        await self.wait(approval.id, stop)
+        return _INTERRUPTED if self.is_suspended else await self._settle(approval.id)
+
+    async def wait(self, approval_id: str, stop: trio.Event) -> Approval:
+        """Until it is answered, its time is up, or the call is stopped."""
+
+        async def until_stopped() -> None:
+            await stop.wait()
+            self._caller.alert()
+
+        run, was_announced = self._run, False
+        while True:
+            news = self._caller.news
+            approval = await run.read(lambda db: approvals.get(db, approval_id))
+            seconds_left = (approval.expires_at - run.runtime.clock()) / 1000
+            if approval.state != "pending" or seconds_left <= 0 or stop.is_set():
+                break
+            run.live.enter("running", blocking_reason(approval))
+            if not was_announced:
+                was_announced = True
+                run.runtime.notifier.approval_waits(run.live.session, view(approval))
+            async with trio.open_nursery() as waiting:
+                waiting.cancel_scope.relative_deadline = min(seconds_left, CLOCK_CHECK_SECONDS)
+                waiting.start_soon(until_stopped)
+                await news.wait()
+                waiting.cancel_scope.cancel()
+        self.is_suspended = run.why_stopping is DAEMON_STOPPED
+        return approval
+
+    async def _settle(self, approval_id: str) -> ToolResult | None:
+        approval = await self._run.report(SettleApproval(approval_id))
+        self._run.live.enter("running")
+        note = f" They said: {approval.note}" if approval.note else ""
+        match approval.state:
+            case "approved" if approval.workspace == self._run.live.session.active_workspace:
+                return None
+            case "approved":
+                return _MOVED
+            case "denied":
+                return ToolResult("error", f"Not run: the user denied it.{note}")
+            case "expired":
+                return ToolResult("error", "Not run: denied, since nobody answered in time.")
+        return _INTERRUPTED
+
+    async def conclude(self, approval: Approval) -> ToolResult:
+        """Act on the answer to a request that was made before a restart."""
+        if (result := await self._settle(approval.id)) is None:
+            self._is_granted, arguments = True, json.loads(approval.arguments)
+            result = await self._kernel.toolbox.run(approval.tool, arguments, self._run.stopping)
+            self._is_granted = False
+        if not approval.from_cell:
+            return result
+        story = (
+            f"creche restarted while this cell waited for approval of {approval.summary}. The cell "
+            "was cut short, so check what else it did. The kernel's variables are gone. That one "
+            "call came to:"
+        )
+        return evolve(result, status="interrupted", output=f"{story}\n{result.output}")

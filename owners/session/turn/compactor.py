@@ -1,0 +1,203 @@
+"""Carrying out a compaction, as part of a turn or by hand."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from attrs import frozen
+
+from owners.common.refusal import Refusal
+from owners.common.shapes import Json
+from owners.runtime.models.events import Failure
+from owners.session.actor.messages import Compacted, RecordCompaction
+from owners.session.records import notes
+from owners.session.turn import asking, compaction, window
+from owners.session.turn.asking import Answer, Asker, Question
+from owners.session.turn.compaction import Plan
+from owners.session.turn.run import Run
+from owners.session.turn.window import Fill
+from owners.tools.declaration import Toolbox
+from store.database import StorageError
+from store.rows import Reason
+from store.tables import conversation
+from store.tables.conversation import Detail, Entry
+
+SUMMARY_ATTEMPTS_MAX = 3
+SUMMARIZER_INPUT_SHARE = 0.7
+UNKNOWN_WINDOWS_ROOM_BYTES = 400_000
+OVERFLOWED_SHARE = 0.8
+WORTHWHILE_SHARE = 0.1
+SUMMARY_TOKENS_MAX = 8192  # of which a reasoning model spends most on thinking
+
+Cause = Literal["request", "threshold", "overflow"]
+
+_PASSING = (
+    "interrupted",
+    "provider_unauthorized",
+    "provider_usage_limit",
+    "budget_exhausted",
+    "budget_unpriced",
+)
+_EMPTY = Failure(Reason("summary_empty", "The model wrote no summary."))
+_INTERRUPTED = Failure(Reason("interrupted", "The compaction was interrupted."))
+
+
+@frozen
+class Outcome:
+    observation: Json | None = None
+    """Set if the view has changed."""
+    failure: Failure | None = None
+
+
+class Compactor:
+    """Holds the part of the transcript that the model's view is made from."""
+
+    def __init__(self, asker: Asker, toolbox: Toolbox, transcript: list[Entry]) -> None:
+        self.asker, self.transcript = asker, transcript
+        self._run, self._toolbox = asker.run, toolbox
+        self._latest_change: Json = {}
+        self._has_failed = False
+
+    @property
+    def strategy(self) -> str | None:
+        return self.asker.prepared.composition.plan.strategy(self._run.live.session.selection)
+
+    def question(self, transcript: Sequence[Entry] | None = None) -> Question:
+        binds = self.asker.prepared.target.protocol == "anthropic"
+        entries = compaction.view(transcript or self.transcript, binds_reasoning=binds)
+        was_compacted = compaction.latest(self.transcript) is not None
+        status = (
+            "compacted" if was_compacted else "not_needed" if self.strategy else "not_configured"
+        )
+        about = {"status": status, "strategy": self.strategy, **self._latest_change}
+        system = self.asker.prepared.composition.system_prompt()
+        return Question("turn", system, self._toolbox.tools, entries, None, about)
+
+    async def ask(self, question: Question) -> Answer:
+        target, is_step = self.asker.prepared.target, question.kind == "turn"
+        if why := await asking.obstacle(self._run, target, is_step=is_step):
+            return Answer(Failure(why))
+        return await self.asker.ask(question)
+
+    def fits_once_window_is(self, tokens: int) -> bool:
+        """Learn the real window. True if a lower cap on the reply is all that it takes."""
+        asker, question = self.asker, self.question()
+        refused_cap = asker.output_cap(question, asker.fill(question))
+        asker.learn_window(tokens)
+        cap = asker.output_cap(question, fill := asker.fill(question))
+        return bool(cap and refused_cap and cap < refused_cap) and not fill.is_nearly_full
+
+    async def compact_if_nearly_full(self) -> bool:
+        if self._has_failed or not self.asker.fill(self.question()).is_nearly_full:
+            return False
+        outcome = await self.compact("threshold")
+        self._has_failed = outcome.failure is not None  # and now only an overflow will force it
+        return outcome.observation is not None
+
+    async def compact(self, cause: Cause) -> Outcome:
+        """Unless this succeeds and the view shrinks, nothing changes."""
+        before, strategy = self.asker.fill(question := self.question()), self.strategy
+        planned = strategy and compaction.plan(self.transcript, _room(before, cause))
+        if not planned:
+            return Outcome()
+        freed = window.weigh(question.entries) - window.weigh(
+            compaction.kept(self.transcript, planned.cut)
+        )
+        if cause == "threshold" and freed < before.weight * WORTHWHILE_SHARE:
+            return Outcome()
+        self._run.live.enter("compacting")
+        summary: str | Failure = planned.earlier_summary
+        if strategy == "rolling" and planned.evicted:
+            summary = await self._summarize(planned)
+        if isinstance(summary, Failure):
+            # An outage passes. But if this model cannot summarise, the session must still go on.
+            if cause != "overflow" or summary.retryable or summary.reason.code in _PASSING:
+                return Outcome(failure=summary)
+            strategy, summary = "truncate", planned.earlier_summary
+        return await self._commit(
+            planned, compaction.summary_text(planned, summary), strategy, before
+        )
+
+    async def _summarize(self, planned: Plan) -> str | Failure:
+        bytes_max, failure = round(planned.room * SUMMARIZER_INPUT_SHARE), _EMPTY
+        for _ in range(SUMMARY_ATTEMPTS_MAX):
+            text = compaction.summarizer_input(planned, bytes_max)
+            entries = [Entry("user", text, size=len(text.encode()))]
+            question = Question(
+                "summarizer", compaction.SUMMARIZER, (), entries, SUMMARY_TOKENS_MAX
+            )
+            answer = await self.ask(question)
+            if answer.result is None:
+                return _INTERRUPTED
+            if isinstance(answer.result, Failure):
+                if not (failure := answer.result).overflow:
+                    break
+                bytes_max = min(bytes_max, entries[0].size) // 2
+                if tokens := failure.window_tokens:
+                    self.asker.learn_window(tokens)
+                    room = tokens / self.asker.fill(question).tokens_per_byte
+                    bytes_max = min(bytes_max, round(room / 2))
+                continue
+            reply = answer.draft.entries(with_calls=False, producer="") if answer.draft else []
+            if summary := "".join(e.text for e in reply if e.kind == "assistant").strip():
+                return summary
+            failure = _EMPTY
+        return failure
+
+    async def _commit(
+        self, planned: Plan, text: str, strategy: str | None, before: Fill
+    ) -> Outcome:
+        detail = Detail(
+            cut=planned.cut, origin=strategy, kernel_id=notes.last_kernel(self.transcript)
+        )
+        entry = Entry("compaction", text, detail, position=self.transcript[-1].position + 1)
+        after = self.asker.fill(question := self.question([*self.transcript, entry]))
+        if after.weight >= before.weight:
+            return Outcome()
+        observation = {
+            "strategy": strategy,
+            "before_tokens": before.tokens,
+            "after_tokens": after.tokens,
+            "evicted_entries": len(planned.evicted),
+            "summary": text,
+        }
+        items = len(compaction.view(self.transcript))
+        self._latest_change = {"before_items": items, "after_items": len(question.entries)}
+        stored = await self._run.report(RecordCompaction(entry, observation))
+        self.transcript = [e for e in self.transcript if e.position >= planned.cut.kept_from]
+        self.transcript += stored
+        return Outcome(observation)
+
+
+def _room(fill: Fill, cause: Cause) -> int:
+    """The weight that the conversation may have."""
+    head = fill.head_weight
+    whole = fill.window_tokens / fill.tokens_per_byte if fill.window_tokens else None
+    room = whole - head if whole else UNKNOWN_WINDOWS_ROOM_BYTES
+    if cause == "overflow":  # whatever we believed, there is less room than we used
+        room = min(room, (fill.weight - head) * OVERFLOWED_SHARE)
+    return round(room)
+
+
+async def load(run: Run, toolbox: Toolbox) -> Compactor:
+    """Everything that a run needs before it can ask the model. Refuses if it cannot."""
+    session, transcript = run.live.session, list[Entry]()
+    prepared = await run.runtime.prepare(session)
+    if session.high_water:
+        read = run.runtime.ledger.read
+        transcript = await read(lambda db: conversation.since_last_compaction(db, session.id))
+    return Compactor(Asker(run, prepared), toolbox, transcript)
+
+
+async def compact_by_hand(toolbox: Toolbox, run: Run) -> Compacted:
+    try:
+        compactor = await run.unless_interrupted(lambda: load(run, toolbox))
+    except Refusal as refusal:
+        outcome = Outcome(failure=Failure(Reason(refusal.problem.code, refusal.problem.detail)))
+    except StorageError as error:
+        outcome = Outcome(failure=Failure(Reason(error.code, str(error))))
+    else:
+        outcome = await compactor.compact("request") if compactor else Outcome(failure=_INTERRUPTED)
+    strategy = run.runtime.composer.strategy(run.live.session)
+    return Compacted(
+        strategy, outcome.observation, outcome.failure.reason if outcome.failure else None
+    )

@@ -1,0 +1,265 @@
+"""The protocol's shapes for stored records. Events and replies share them."""
+
+from collections.abc import Iterator
+from http import HTTPStatus
+
+import attrs
+import orjson
+
+from owners.common.identity import timestamp
+from owners.common.shapes import Json, size
+from owners.common.text import fit
+from owners.runtime.models.projection import parse_arguments
+from store.rows import Problem, Reason
+from store.tables.conversation import PREVIEW_CHARS_MAX, Entry, Mail, Spent, Usage
+from store.tables.images import Image
+from store.tables.operations import Creation, Receipt
+
+CHECKPOINT_KINDS = ("user", "assistant", "tool_call")
+_TEXT_FIELDS = {"tool_call": "arguments", "tool_result": "result"}
+
+
+def reason(why: Reason | None) -> Json | None:
+    return {"code": why.code, "detail": why.detail} if why else None
+
+
+def problem(refused: Problem) -> Json:
+    return {
+        "type": "about:blank",
+        "title": HTTPStatus(refused.status).phrase,
+        "status": refused.status,
+        "code": refused.code,
+        "detail": refused.detail,
+    }
+
+
+def preview(text: str, transcript_count: int) -> Json:
+    return {
+        "text": text[:PREVIEW_CHARS_MAX],
+        "transcript_count": transcript_count,
+        "truncated": len(text) > PREVIEW_CHARS_MAX,
+    }
+
+
+def provenance(creation: Creation | None) -> Json | None:
+    if creation is None or creation.resolved is None:
+        return None
+    return {"submitted": creation.submitted, "resolved": creation.resolved}
+
+
+def creation_decision(decided: Creation) -> Json:
+    return {
+        "kind": "creation",
+        "session_id": decided.id,
+        "admission": "rejected" if decided.problem else "accepted",
+        "http_status": decided.problem.status if decided.problem else 201,
+        "creation": provenance(decided),
+        "decided_at": timestamp(decided.decided_at),
+        "deleted_at": timestamp(decided.deleted_at),
+    }
+
+
+def receipt(found: Receipt) -> Json:
+    input, turn = found.input, found.turn
+    return {
+        "id": input.id,
+        "session_id": input.session_id,
+        "kind": input.kind,
+        "admission": "rejected" if input.problem else "accepted",
+        "http_status": input.problem.status if input.problem else 202,
+        "problem": input.problem and problem(input.problem),
+        "accepted_at": None if input.problem else timestamp(input.decided_at),
+        "acceptance_order": input.acceptance_order,
+        "delivery": input.delivery,
+        "blocking_reason": reason(input.blocking_reason),
+        "transcript_position": input.position,
+        "client_id": input.client_id,
+        "turn": turn
+        and {
+            "id": turn.id,
+            "state": turn.state,
+            "started_at": timestamp(turn.started_at),
+            "ended_at": timestamp(turn.ended_at),
+            "outcome": reason(turn.outcome),
+        },
+    }
+
+
+def usage(latest: Usage | None) -> Json:
+    latest = latest or Usage()
+    prompt, completion, ms = latest.prompt_tokens, latest.completion_tokens, latest.elapsed_ms
+    return {
+        "model": latest.model,
+        "observed_at": timestamp(latest.observed_at),
+        "prompt_tokens": prompt,
+        "cached_prompt_tokens": latest.cached_prompt_tokens,
+        "cache_write_tokens": latest.cache_write_tokens,
+        "completion_tokens": completion,
+        "total_tokens": None if prompt is None or completion is None else prompt + completion,
+        "elapsed_ms": ms,
+        "tokens_per_second": round(completion * 1000 / ms, 1) if completion and ms else None,
+        "context_window_tokens": latest.context_window_tokens,
+        "estimated": prompt is not None and latest.prompt_weight is None,
+        "cache_ttl_seconds": None,
+        "cache_fade": [],
+    }
+
+
+def spent(total: Spent | None) -> Json:
+    """The cost is null when no call had a price, rather than a false zero."""
+    total = total or Spent()
+    is_unknown = total.requests and total.requests == total.unpriced_requests
+    return attrs.asdict(total) | {"cost_usd": None if is_unknown else round(total.cost_usd, 8)}
+
+
+def entry_id(stored: Entry) -> str:
+    return f"e{stored.position}.{stored.part}"
+
+
+def checkpoint_id(stored: Entry) -> str:
+    return f"c{stored.position}"
+
+
+def fields(stored: Entry) -> dict[str, str]:
+    """An entry's stored content, under the names by which it can be paged."""
+    found = {_TEXT_FIELDS.get(stored.kind, "text"): stored.text}
+    if stored.detail.trace:
+        found["trace"] = orjson.dumps(stored.detail.trace).decode()
+    return found
+
+
+def image_field(index: int) -> str:
+    return f"image:{index + 1}"
+
+
+def image(stored: Image) -> Json:
+    size = {"width": stored.width, "height": stored.height, "original_bytes": stored.size}
+    return {"mime_type": stored.mime_type} | size
+
+
+def _image_parts(session_id: str, stored: Entry) -> Iterator[Json]:
+    for index, attachment in enumerate(stored.detail.images):
+        original = attachment.original
+        link = {
+            "url": _url(session_id, stored),
+            "field": image_field(index),
+            "bytes": original.size,
+        }
+        yield {"kind": "image", "image": image(original) | {"reference": link}}
+
+
+def mail(envelope: Mail) -> Json:
+    return {
+        "mail_id": envelope.id,
+        "sender_session_id": envelope.sender_id,
+        "sender_label": envelope.sender_label,
+        "kind": envelope.kind,
+    }
+
+
+def delivery(envelope: Mail, receiver_id: str, text: str) -> Json:
+    return mail(envelope) | {"receiver_session_id": receiver_id, "bytes": len(text.encode())}
+
+
+def turn_type(stored: Entry) -> str | None:
+    """Only for what can begin a turn."""
+    if mail := stored.detail.mail:
+        return "webhook" if mail.kind == "webhook" else "agent"
+    if stored.input_id:
+        return "continue" if stored.kind == "continuation" else "user"
+    return "scheduled" if stored.detail.origin == "schedule" else None
+
+
+def _url(session_id: str, stored: Entry) -> str:
+    return f"/sessions/{session_id}/history/{entry_id(stored)}"
+
+
+def references(session_id: str, stored: Entry) -> list[Json]:
+    url = _url(session_id, stored)
+    return [
+        {"url": url, "field": field, "bytes": len(text.encode()) if index else stored.size}
+        for index, (field, text) in enumerate(fields(stored).items())
+    ]
+
+
+def arguments(text: str) -> object:
+    """A call's arguments as JSON, or as the model's own text if they are none."""
+    try:
+        return orjson.Fragment(orjson.dumps(parse_arguments(text)))
+    except (ValueError, TypeError):
+        return text
+
+
+def _content(session_id: str, stored: Entry, bytes_max: int) -> tuple[list[Json], bool]:
+    detail = stored.detail
+    tags: list[Json] = [
+        {"kind": "json", "field": field, "value": value}
+        for field, value in (("status", detail.status), ("origin", detail.origin))
+        if value
+    ]
+    tags += _image_parts(session_id, stored)
+    if stored.kind == "continuation":
+        return [], True
+    if stored.size <= bytes_max:
+        whole: list[Json] = [{"kind": "text", "text": stored.text}, *tags]
+        if stored.kind == "tool_call":
+            whole = [{"kind": "json", "field": "arguments", "value": arguments(stored.text)}]
+        if detail.trace:
+            whole.append({"kind": "trace", "trace": detail.trace})
+        if size(whole) <= bytes_max:
+            return whole, True
+    links = [{"kind": "reference", "reference": link} for link in references(session_id, stored)]
+    rest: list[Json] = [*tags, *links]
+    room = bytes_max - size([{"kind": "text", "text": ""}, *rest])
+    return [{"kind": "text", "text": fit(stored.text, room)}, *rest], False
+
+
+def entry(session_id: str, stored: Entry, content_bytes_max: int) -> Json:
+    """Content past the limit is cut, and a reference to the whole takes its place."""
+    content, complete = _content(session_id, stored, content_bytes_max)
+    call = stored.detail.call
+    view = {
+        "id": entry_id(stored),
+        "position": stored.position,
+        "kind": stored.kind,
+        "turn_id": stored.turn_id,
+        "input_id": stored.input_id,
+        "created_at": timestamp(stored.created_at),
+        "content": content,
+        "content_complete": complete,
+        "checkpoint_id": checkpoint_id(stored) if stored.kind in CHECKPOINT_KINDS else None,
+        "tool": call
+        and {"name": call.name, "tool_call_id": call.native_id, "progress_call_id": call.id},
+    }
+    if begins := turn_type(stored):
+        view["turn_type"] = begins
+    if stored.detail.mail:
+        view["mail"] = mail(stored.detail.mail)
+    if stored.kind == "thinking":
+        view["thinking_duration_ms"] = stored.detail.duration_ms
+    return view
+
+
+def tool_event(session_id: str, result: Entry, arguments_text: str, bytes_max: int) -> Json:
+    call = result.detail.call
+    assert call is not None
+    outcome = {"status": result.detail.status, "output": result.text}
+    event = {
+        "tool_call_id": call.native_id,
+        "progress_call_id": call.id,
+        "name": call.name,
+        "arguments": arguments(arguments_text),
+        "result": outcome,
+        "trace": result.detail.trace,
+        "content_complete": True,
+        "reference": None,
+    }
+    if size(event) <= bytes_max:
+        return event
+    return event | {
+        "arguments": None,
+        "result": outcome | {"output": fit(result.text, bytes_max // 2)},
+        "trace": None,
+        "content_complete": False,
+        "reference": references(session_id, result)[0],
+    }

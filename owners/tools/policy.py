@@ -1,0 +1,154 @@
+"""Whether a tool call runs, is refused, or waits for a yes. These are pure rules."""
+
+import json
+import posixpath
+import re
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from fnmatch import fnmatchcase
+from typing import Literal
+
+from attrs import frozen
+
+from owners.common.text import meant, squashed
+from owners.settings.policy import PATTERN, Approvals
+from owners.tools.declaration import Tool
+
+Verdict = Literal["run", "ask", "deny"]
+
+_SHELLS = ("shell", "shell_outside")
+_SUBJECT_ARGUMENTS = dict.fromkeys(_SHELLS, "command") | {"python": "code"}
+_FILE_TOOLS = ("read", "write", "edit")
+_WRITING_TOOLS = ("write", "edit")
+_MCP_TOOL = re.compile(r"mcp__(.+?)__(.+?)(_[0-9a-f]{6})?")
+
+# Splitting inside quotes too can only make more parts, each of which must be allowed.
+_BETWEEN_COMMANDS = re.compile(r"[;&|\n]")
+_AROUND_NESTED_COMMANDS = re.compile(r"[;&|\n(){}`]")
+_BEFORE_THE_PROGRAM = re.compile(
+    r"((if|then|elif|else|while|until|do|!|time|env|sudo|nohup|nice|exec|command|xargs|timeout"
+    r"|\w+=\S*|-\S*|\d\S*) )*"
+)
+_DOES_MORE_THAN_IT_SAYS = re.compile(r"[$`<>()]")
+_HARMLESS_REDIRECTION = re.compile(r" (2>&1|2?> ?/dev/null)(?=$|[ ;|&\n])")
+
+
+@frozen
+class Subject:
+    """What of a call its patterns are held against."""
+
+    tool: str
+    spellings: Sequence[str]
+    """The first is how it is shown."""
+
+
+def subject(tool: str, arguments: Mapping[str, object], workspace: str) -> Subject:
+    if tool == "mcp__call_tool" and isinstance(name := arguments.get("name"), str):
+        return Subject(name, [json.dumps(arguments.get("arguments"), ensure_ascii=False)])
+    if tool in _SUBJECT_ARGUMENTS:
+        return Subject(tool, [str(arguments[_SUBJECT_ARGUMENTS[tool]])])
+    if tool in _FILE_TOOLS:
+        given = str(arguments["path"])
+        path = posixpath.join(workspace, posixpath.expanduser(given))
+        path = "/" + posixpath.normpath(path).lstrip("/")
+        home = posixpath.expanduser("~/")
+        from_home = [f"~/{path.removeprefix(home)}"] if path.startswith(home) else []
+        return Subject(tool, [path.removeprefix(f"{workspace}/"), path, *from_home])
+    whole = json.dumps(arguments, ensure_ascii=False)
+    return Subject(tool, [whole, *([str(arguments["action"])] if "action" in arguments else [])])
+
+
+def _fits(text: str, glob: str) -> bool:
+    """Only `*` is special."""
+    return fnmatchcase(text, re.sub(r"[?[]", r"[\g<0>]", glob))
+
+
+def _split(patterns: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The tool's name and the text of each."""
+    for match in filter(None, map(PATTERN.fullmatch, patterns)):
+        yield match[1], "*" if match[2] is None else match[2]
+
+
+def unknown_tool(patterns: Sequence[str], built_in: Collection[str]) -> str | None:
+    """Why one of these could never deny anything. An MCP server's tools come and go."""
+    for name, _ in _split(patterns):
+        is_known = any(_fits(squashed(tool), squashed(name)) for tool in built_in)
+        if not (is_known or name.lower().startswith(("mcp", "*"))):
+            hint = meant(name, built_in) or f"one of {', '.join(sorted(built_in))}"
+            return f"the deny pattern for {name!r} names no tool. Use {hint}, or remove it"
+    return None
+
+
+def _stands_for(name: str, tool: str, offered: Collection[str]) -> bool:
+    """In a denial, an MCP tool may go by its server's name for it, or a slip for that."""
+    if _fits(squashed(tool), squashed(name)):
+        return True
+    if not (parts := _MCP_TOOL.fullmatch(tool)):
+        return False
+    server, _, wanted = name.lower().removeprefix("mcp__").partition("__")
+    if not (name.lower().startswith("mcp__") and _fits(squashed(parts[1]), squashed(server))):
+        return False
+    others = (_MCP_TOOL.fullmatch(other) for other in offered)
+    siblings = [parts[2], *(other[2] for other in others if other and other[1] == parts[1])]
+    return not wanted or meant(wanted, siblings) == parts[2]
+
+
+def _widened(glob: str, tool: str) -> list[str]:
+    """All that a denial's text is commonly written to mean. Too much is the safe side."""
+    if tool in _SHELLS:
+        command = glob.removesuffix(":*")
+        return [glob, command, f"{command} *"]
+    if tool in _FILE_TOOLS:
+        path = re.sub("^//", "/", glob.removeprefix("./")).rstrip("/")
+        return [glob, path, path.removeprefix("**/"), f"{path}/*"]
+    return [glob]
+
+
+def _parts(command: str, separator: re.Pattern[str]) -> list[str]:
+    return [" ".join(part.split()) for part in separator.split(command) if part.strip()]
+
+
+def _is_denied(call: Subject, patterns: Sequence[str], offered: Collection[str]) -> bool:
+    texts, tools = list(call.spellings), [call.tool]
+    if call.tool in _SHELLS:  # what may not run inside the sandbox may not run outside
+        parts, tools = _parts(texts[0], _AROUND_NESTED_COMMANDS), [call.tool, "shell"]
+        texts += [*parts, *(_BEFORE_THE_PROGRAM.sub("", part, count=1) for part in parts)]
+    for name, glob in _split(patterns):
+        # A path that is not to be edited is not to be written either.
+        alike = _WRITING_TOOLS if call.tool in _WRITING_TOOLS and glob != "*" else tools
+        if any(_stands_for(name, tool, offered) for tool in alike) and any(
+            _fits(text, each) for each in _widened(glob, call.tool) for text in texts
+        ):
+            return True
+    return False
+
+
+def _is_allowed(call: Subject, patterns: Sequence[str]) -> bool:
+    globs = [glob for name, glob in _split(patterns) if _fits(call.tool.lower(), name.lower())]
+    if call.tool not in _SHELLS or "*" in globs:
+        return any(_fits(text, glob) for glob in globs for text in call.spellings)
+    if (command := call.spellings[0]) in globs:
+        return True
+    parts = _parts(_HARMLESS_REDIRECTION.sub("", command), _BETWEEN_COMMANDS)
+    return bool(parts) and all(
+        not _DOES_MORE_THAN_IT_SAYS.search(part) and any(_fits(part, glob) for glob in globs)
+        for part in parts
+    )
+
+
+def judge(
+    policy: Approvals,
+    tool: Tool,
+    arguments: Mapping[str, object],
+    call: Subject,
+    offered: Collection[str] = (),
+) -> Verdict:
+    if _is_denied(call, policy.deny, offered):
+        return "deny"
+    if tool.effect == "unconfined":
+        return "ask"
+    is_harmless = tool.effect == "harmless" or arguments.get("action") in tuple(
+        tool.harmless_actions
+    )
+    return (
+        "run" if policy.mode == "free" or is_harmless or _is_allowed(call, policy.allow) else "ask"
+    )

@@ -1,0 +1,1 @@
+"""The one way to a user's files: locating, browsing, git, kernels and their sandbox."""
