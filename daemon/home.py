@@ -38,7 +38,6 @@ class Home:
         self.key = root / "daemon.key"
         self.log = root / "daemon.log"
         self.service = root / "service.json"
-        self.spool = root / "spool"
 
     @classmethod
     def from_environment(cls) -> "Home":

@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from owners.common.refusal import Refusal
-from owners.workspace.kernel.creche_kernel.loader import Loader
+from owners.workspace.creche_kernel.loader import Loader
 
 ROOT = Path(__file__).parents[1]
 FOLDERS = ("daemon/http", "owners", "store")
@@ -34,7 +34,7 @@ class _LastFinder:
         if _installed_at() != self._installed_at:  # Creche may be back before its libraries are.
             importlib.invalidate_caches()  # Or the folder would stay missing once it is back.
             raise Uninstalled(
-                503,
+                "unavailable",
                 "installation_missing",
                 f"The daemon needs {name}, but creche has been removed or replaced in {ROOT} since "
                 "it started. Once creche is installed again, run `creche stop` and retry.",

@@ -1,7 +1,7 @@
 """The whole nursery tree. Each owner starts after those it needs, and stops before them."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from functools import partial
 from typing import Any
 
@@ -21,14 +21,18 @@ from owners.common.identity import Clock, wall_clock
 from owners.extensions.schedule import Schedule
 from owners.extensions.webhooks import Webhooks
 from owners.extensions.work import Work
+from owners.family import tools as family_tools
 from owners.family.extensions import Extension
-from owners.family.handle import run_family
-from owners.family.storage import Surveyor
+from owners.family.startup import run_family
+from owners.family.storage import Storage
 from owners.oauth.handle import run_oauth
+from owners.runtime.composition import loaded
 from owners.runtime.handle import run_runtime
-from owners.session.live.spool import Spool
+from owners.runtime.models.handle import run_models
+from owners.session import tools as session_tools
 from owners.settings.handle import run_settings
-from owners.workspace.browsing import Browser
+from owners.workspace import tools as workspace_tools
+from owners.workspace.handle import Workspaces
 from store.owner import run_store
 from store.tables import (
     approvals,
@@ -44,6 +48,8 @@ from store.tables import (
 )
 
 EXTENSIONS: tuple[type[Extension], ...] = (Work, Schedule, Webhooks)
+
+TOOLSETS = workspace_tools.TOOLS, session_tools.TOOLS, family_tools.TOOLS, loaded.TOOLS
 
 SCHEMAS = (
     conversation.SCHEMA,
@@ -84,41 +90,37 @@ async def supervise(
     task_status: trio.TaskStatus[str] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     """Serve until `shutdown` is requested. Reports the URL once everything is recovered."""
-    home, clock = options.home, options.clock
-    bus, spool = Bus(), Spool(home.spool, clock)
+    home, clock, bus = options.home.root, options.clock, Bus()
+    features = [extension.feature for extension in EXTENSIONS]
+    tool_names = [name for toolset in TOOLSETS for name in toolset.names]
     stop_at_once = partial(shutdown.request, DISPLACED_DRAIN_SECONDS)
-    async with (
-        claim(home) as own,
-        _running(run_store, home.database, SCHEMAS, own.held, stop_at_once) as store,
-        _running(run_settings, home.root, own.held, own.key) as settings,
-        _running(run_oauth, store, settings, clock, own.key, shutdown.requested) as oauth,
-        _running(
-            run_runtime, store, settings, clock, home.root, own.tokens, oauth.tokens.bearer
-        ) as runtime,
-        _running(run_family, runtime, bus, spool, EXTENSIONS) as family,
-    ):
-        browser, surveyor = Browser(runtime.programs, home.root), Surveyor(store, home.root)
-        daemon = Daemon(
-            own,
-            Keyring(own, clock),
-            shutdown,
-            clock,
-            store,
-            settings,
-            family,
-            bus,
-            spool,
-            browser,
-            surveyor,
-            runtime,
-            oauth,
+    async with AsyncExitStack() as stack:
+
+        async def start(owner: Callable[..., Awaitable[None]], *args: object) -> Any:
+            return await stack.enter_async_context(_running(owner, *args))
+
+        own = await stack.enter_async_context(claim(options.home))
+        store = await start(run_store, options.home.database, SCHEMAS, own.held, stop_at_once)
+        settings = await start(run_settings, home, own.held, own.key, own.tokens)
+        oauth = await start(run_oauth, store, settings, clock, own.key, shutdown.requested)
+        workspaces = Workspaces(store, settings, home)
+        models = await start(run_models, settings, clock, oauth.tokens.bearer)
+        runtime = await start(
+            run_runtime, store, settings, workspaces, bus, features, tool_names, home
         )
-        async with _running(run_http, daemon, options.access, options.host, options.port) as http:
+        family, sessions, reader, extensions = await start(
+            run_family, store, clock, bus, settings, runtime, models, workspaces, home, EXTENSIONS
+        )
+        handles = settings, oauth, workspaces, models, runtime, sessions, reader, family
+        daemon = Daemon(own, Keyring(own, clock), shutdown, clock, Storage(store, home), *handles)
+        listening = options.access, options.host, options.port
+        async with _running(run_http, daemon, extensions.handlers(), *listening) as http:
             await trio.to_thread.run_sync(own.announce, http.url)
             task_status.started(http.url)
             await shutdown.requested.wait()
             with shutdown.deadline:
-                await family.drain()  # admissions, clocks, turns, session streams, kernels
+                extensions.working.cancel()
+                await family.drain()  # admissions, turns, session streams, kernels
                 bus.close()
                 await http.drain()
                 await oauth.tokens.wait_idle()

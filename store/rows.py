@@ -2,7 +2,7 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import attrs
 import cattrs
@@ -27,11 +27,25 @@ class Reason:
     detail: str
 
 
+ProblemKind = Literal[
+    "invalid",
+    "forbidden",
+    "missing",
+    "conflict",
+    "gone",
+    "stale",
+    "too_large",
+    "full",
+    "unavailable",
+    "broken",
+]
+
+
 @frozen
 class Problem:
     """Why a request was refused. A stored one is repeated to every retry."""
 
-    status: int
+    kind: ProblemKind
     code: str
     detail: str
 

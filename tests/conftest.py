@@ -5,7 +5,7 @@ import pytest
 import trio
 
 from owners.runtime.models import failures
-from owners.tools.declaration import Toolbox
+from owners.tools.toolbox import Toolbox
 from tests.support.cli import Creche
 from tests.support.daemons import Embedded, Spawned
 from tests.support.gate import Gate

@@ -7,6 +7,7 @@ import pytest
 from owners.settings.policy import Approvals
 from owners.tools import policy
 from owners.tools.declaration import Tool
+from owners.workspace.tools import TOOLS
 from tests.support.crashes import check_integrity, named
 from tests.support.http import LOST
 from tests.support.model import obliging
@@ -317,8 +318,9 @@ RULES = Approvals(
     ],
 )
 def test_patterns_are_held_against_what_a_call_would_do(name, given, verdict):
-    effect = {"shell_outside": "unconfined", "read": "harmless"}.get(name, "changes")
-    tool = Tool(name, "", "unknown", {}, None, effect, ["list"])
+    subject = "name" if name == "mcp__call_tool" else None
+    other = Tool(name, "", "unknown", {}, None, "changes", ["list"], subject)
+    tool = next((each for each in TOOLS.bind(None) if each.name == name), other)
     arguments = dict.fromkeys(("command", "path", "name", "action"), given)
-    call = policy.subject(name, arguments, "/work")
+    call = policy.subject(tool, arguments, "/work")
     assert policy.judge(RULES, tool, arguments, call) == verdict

@@ -17,7 +17,7 @@ from daemon.client.errors import ClientError, ProtocolError, Unavailable
 from daemon.client.events import MissingReset, Other, read_batch
 from daemon.client.shapes import Cursor
 from daemon.home import Home
-from daemon.http.routes.watches import SessionWatch
+from owners.session.reader import Watch
 from tests.support.api import Session
 from tests.support.cli import delegating
 from tests.support.http import LOST, Peer, connect
@@ -148,9 +148,9 @@ class Outage:
 @pytest.fixture
 def no_replay(monkeypatch):
     """Every watch that reconnects gets a reset."""
-    original = SessionWatch.__init__
+    real = Watch.__init__
     monkeypatch.setattr(
-        SessionWatch, "__init__", lambda self, *given: original(self, *given[:-1], None)
+        Watch, "__init__", lambda self, seen, _, *rest: real(self, seen, None, *rest)
     )
 
 

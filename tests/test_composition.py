@@ -6,9 +6,9 @@ import threading
 import pytest
 import trio
 
-from owners.runtime import handle as runtime
 from owners.runtime.composition import composer, discovery
 from owners.workspace import threads
+from owners.workspace.handle import KERNEL_STARTS_MAX
 from owners.workspace.kernel.launch import Launch
 from tests.support.api import new_id
 from tests.support.extensions import perform
@@ -390,7 +390,7 @@ async def test_reads_answer_while_hung_kernel_starts_hold_every_slot(
 
     monkeypatch.setattr(Launch, "spawn", hang)
     write_skill(workspace, "pdf")
-    for _ in range(runtime.KERNEL_STARTS_MAX):
+    for _ in range(KERNEL_STARTS_MAX):
         await (session := await api.create(workspace)).send("go")
         await (await model.asked()).call(("shell", {"command": "true"}))
         await hung.acquire()

@@ -90,7 +90,7 @@ async def test_a_subtree_is_stopped_cancelled_and_deleted_deepest_first(
 
 async def test_a_partial_deletion_reports_the_real_remainder(api, session, tree, hold, monkeypatch):
     left, right, leaf, _ = tree
-    monkeypatch.setattr("daemon.http.routes.session_changes.LISTED_IDS_MAX", 2)
+    monkeypatch.setattr("daemon.http.routes.sessions.LISTED_IDS_MAX", 2)
     seen = await session.configuration()
     hold("session.delete", error=StorageError("The disk is full."))
     result = (await session.delete("subtree", seen)).json

@@ -4,12 +4,13 @@ import pytest
 import trio
 
 from owners.common.identity import RETENTION_MS
+from owners.family.registry import Registry
 from owners.runtime.handle import Runtime
 from owners.session.actor import loop
 from store.tables import operations
 from tests.support.api import Session, new_id
 from tests.support.model import obliging
-from tests.support.races import Later
+from tests.support.races import Hold, Later
 
 MINUTE_MS = 60_000
 
@@ -291,9 +292,19 @@ async def test_an_interrupt_that_beats_a_starting_run_stops_it_before_it_consume
 
 
 async def test_an_input_that_outruns_its_sessions_creation_is_not_rejected_for_good(
-    nursery, api, workspace, hold
+    nursery, api, workspace, monkeypatch
 ):
-    session, input_id, admission = Session(api, new_id()), new_id(), hold("input.admit")
+    async def turn_away(*arguments):  # it has just been found to have no session
+        await admission.pass_through()
+        return await real(*arguments)
+
+    session, input_id, admission, real = (
+        Session(api, new_id()),
+        new_id(),
+        Hold(None),
+        Registry.turn_away,
+    )
+    monkeypatch.setattr(Registry, "turn_away", turn_away)
     early = Later(nursery, session.put(input_id, "hi"))
     await admission.reached()
     await api.put_session(session.id, workspace)

@@ -22,7 +22,7 @@ async def offer_wait(session):
                 await meanwhile(stop)
             return ToolResult("ok", "yes")
 
-        session.kernel.toolbox.composed = lambda: [Tool("wait", "", "unknown", {}, wait)]
+        session.extra_tools = [Tool("wait", "", "unknown", {}, wait)]
 
     return offer
 

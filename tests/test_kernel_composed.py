@@ -14,7 +14,7 @@ def echo(name, **schema):
 
 
 def compose(session, *tools):
-    session.kernel.toolbox.composed = lambda: tools
+    session.extra_tools = tools
 
 
 async def test_a_cell_sees_exactly_the_current_tools(session):

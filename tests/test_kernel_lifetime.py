@@ -22,13 +22,12 @@ linux_only = pytest.mark.skipif(sys.platform != "linux", reason="needs a child s
 
 DAEMON = """
 import pathlib, sys, trio
-from owners.workspace.kernel.handle import Kernel
-from tests.support.kernel import make_kernels
+from tests.support.kernel import Session, make_kernels
 
 async def main(workspace, command, code):
     kernels = make_kernels(pathlib.Path(workspace))
     async with trio.open_nursery() as nursery:
-        toolbox = Kernel(kernels, nursery, "one", workspace, lambda: None).toolbox
+        toolbox = Session(kernels, nursery, "one", workspace).toolbox
         await toolbox.run("shell", {"command": command}, trio.Event())
         await toolbox.run("python", {"code": code}, trio.Event())
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from owners.tools.declaration import OUTPUT_BYTES_MAX
-from owners.workspace.kernel.creche_kernel import output as limits
-from owners.workspace.kernel.creche_kernel.shell import JOBS_MAX
+from owners.workspace.creche_kernel import output as limits
+from owners.workspace.creche_kernel.shell import JOBS_MAX
 from tests.support.kernel import (  # noqa: F401
     SECRET,
     beacon_fixture,

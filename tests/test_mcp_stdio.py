@@ -121,7 +121,7 @@ async def test_a_prompt_checks_its_arguments(pool, scripted):
     lease = await pool.ready(scripted.server())
     assert await lease.render("greet", {"who": "Ada"}) == "Greet Ada."
     problem = await refusal_of(lease.render("greet", {"whom": "Ada"}))
-    assert problem.status == 400 and "who is missing; whom is unknown" in problem.detail
+    assert problem.kind == "invalid" and "who is missing; whom is unknown" in problem.detail
     assert (await refusal_of(lease.render("absent", {}))).status == 400
     dead = await pool.settle(stdio("dead", ["false"]))
     assert (await refusal_of(dead.render("greet", {}))).status == 503
@@ -234,7 +234,7 @@ async def test_tools_follow_the_servers_changes(pool, scripted):
 )
 async def test_a_probe_says_what_is_wrong(pool, command, more, words):
     problem = await refusal_of(pool.probe(stdio("x", command, {"TOKEN": OWN_SECRET}, **more)))
-    assert (problem.status, problem.code) == (409, "mcp_connection_failed")
+    assert (problem.kind, problem.code) == ("conflict", "mcp_connection_failed")
     assert words in problem.detail
 
 

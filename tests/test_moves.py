@@ -3,7 +3,7 @@
 import pytest
 import trio
 
-from owners.runtime.handle import Runtime
+from owners.session.handle import Sessions
 from owners.workspace.kernel.handle import Kernel
 from store.database import StorageError
 from tests.support.api import new_id
@@ -148,14 +148,14 @@ async def test_a_failure_to_apply_is_reported_apart_from_what_was_committed(
 async def test_an_input_during_a_move_is_admitted_and_runs_in_the_new_place(
     nursery, session, model, elsewhere, hold, monkeypatch
 ):
-    real, checking, may_go_on = Runtime.check, trio.Event(), trio.Event()
+    real, checking, may_go_on = Sessions._require_able, trio.Event(), trio.Event()
 
-    async def slow_check(runtime, stored):
+    async def slow_check(sessions, stored):
         checking.set()
         await may_go_on.wait()
-        await real(runtime, stored)
+        await real(sessions, stored)
 
-    monkeypatch.setattr(Runtime, "check", slow_check)
+    monkeypatch.setattr(Sessions, "_require_able", slow_check)
     model.script, decision = obliging, hold("move.decide")
     sent = Later(nursery, session.send(WHERE))
     await checking.wait()

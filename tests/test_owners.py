@@ -14,7 +14,7 @@ from owners.common.mailbox import Mailbox, Message, NotDelivered
 from owners.common.refusal import Refusal
 from owners.family import registry
 from owners.session.actor import loop
-from owners.session.actor.messages import Admit
+from owners.session.handle import Sessions
 from owners.session.live import draft
 from store import writer
 from tests.support.api import new_id
@@ -60,7 +60,10 @@ async def test_a_full_mailbox_makes_a_caller_wait_and_then_refuses(nursery, auto
     await queue(nursery, box.ask, range(mailbox.QUEUED_MESSAGES_MAX), {})
     with pytest.raises(Refusal) as refused:
         await box.ask(Say("one more"))
-    assert (refused.value.problem.status, trio.current_time()) == (503, mailbox.SEND_WAIT_SECONDS)
+    assert (refused.value.problem.kind, trio.current_time()) == (
+        "unavailable",
+        mailbox.SEND_WAIT_SECONDS,
+    )
 
 
 async def test_an_owner_that_dies_answers_everyone():
@@ -209,22 +212,23 @@ async def test_expired_receipts_are_swept_away(daemon, api, session, model, home
 async def test_a_request_that_races_a_retirement_is_served_once(
     api, session, model, monkeypatch, first
 ):
-    real_ask, real_find, found = Mailbox.ask, registry.Registry.open_actor, []
+    real_deliver, real_check = registry.Registry.deliver, Sessions._require_able
+    found, raced = [], []
 
-    def find(self, session_id):
-        found.append(real_find(self, session_id))
-        return found[-1]
+    async def deliver(self, session_id, send):
+        return await real_deliver(self, session_id, lambda a: found.append(a) or send(a))
 
-    async def ask(box, message):
-        if isinstance(message, Admit) and len(found) == 1:  # found, and not yet asked
+    async def check(self, stored):  # the last wait before the actor is asked
+        await real_check(self, stored)
+        if not raced:
+            raced.append(True)
             assert found[0].retire_if_idle()
             if first == "retirement":
                 await found[0].exited.wait()
-        return await real_ask(box, message)
 
     model.script, generation = obliging, (await session.read())["cursor"]["generation"]
-    monkeypatch.setattr(Mailbox, "ask", ask)
-    monkeypatch.setattr(registry.Registry, "open_actor", find)
+    monkeypatch.setattr(registry.Registry, "deliver", deliver)
+    monkeypatch.setattr(Sessions, "_require_able", check)
     await session.settled(await session.send("hi"))
     assert await session.transcript() == [("user", "hi"), ("assistant", "You said: hi")]
     assert ((await session.read())["cursor"]["generation"] == generation) == (first == "request")

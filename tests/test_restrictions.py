@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from owners.runtime.composition.composer import CORE_TOOL_NAMES
+from daemon.supervisor import TOOLSETS
 from tests.support.mcp import Scripted, fields
 from tests.support.model import obliging
 from tests.support.policy import set_policy
@@ -99,7 +99,10 @@ async def test_every_tool_that_is_offered_can_be_denied(api, session, model):
     await session.send("hello")
     offered = [tool["function"]["name"] for tool in (await model.asked()).body["tools"]]
     await set_policy(api, approvals={"deny": offered})
-    assert set(CORE_TOOL_NAMES) - set(offered) <= {"skill", "shell_outside"}
+    assert {name for each in TOOLSETS for name in each.names} - set(offered) <= {
+        "skill",
+        "shell_outside",
+    }
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 import pytest
 import trio
 
-from owners.workspace.kernel import creche_kernel
+from owners.workspace import creche_kernel
 from owners.workspace.sandbox import confinement, layout
 from tests.support.daemons import ROOT
 from tests.support.sandbox import (  # noqa: F401

@@ -2,8 +2,6 @@
 
 import os
 
-import pytest
-
 from tests.support.kernel import SECRET
 from tests.support.policy import answer, awaited, set_policy
 from tests.support.sandbox import (  # noqa: F401
@@ -13,15 +11,6 @@ from tests.support.sandbox import (  # noqa: F401
     home_fixture,
     workspace_fixture,
 )
-
-
-@pytest.fixture
-async def approved(confined):
-    async def gate(tool, arguments, stop, from_cell):
-        return None
-
-    confined.kernel.toolbox.gate = gate
-    return confined
 
 
 async def test_it_runs_only_after_a_yes(sandbox, api, session, model, user_home):
@@ -43,51 +32,46 @@ async def test_it_stays_while_a_confined_kernel_outlives_the_setting(sandbox, ap
     assert (await awaited(session))["outside_sandbox"]
 
 
-async def test_it_does_not_run_with_nobody_to_ask(confined, user_home):
-    await confined.error("shell_outside", command="touch ~/a", reason="")
-    assert not (user_home / "a").exists()
-
-
-async def test_it_is_not_offered_without_the_sandbox(box, approved):
+async def test_it_is_not_offered_without_the_sandbox(box, confined):
     box.set(sandbox="off")
-    assert "no tool" in await approved.error("shell_outside", command="true", reason="")
+    assert "no tool" in await confined.error("shell_outside", command="true", reason="")
 
 
-async def test_it_leaves_nothing_running_and_the_sessions_kernel_alone(approved, beacon):
-    await approved.ok("python", code="a = 1")
+async def test_it_leaves_nothing_running_and_the_sessions_kernel_alone(confined, beacon):
+    await confined.ok("python", code="a = 1")
     command = f"{beacon.shell}; sleep 999 & (setsid sleep 999 >/dev/null 2>&1 &)"
-    result = await approved.run("shell_outside", command=command, reason="")
+    result = await confined.run("shell_outside", command=command, reason="")
     assert (result.status, result.kernel_id) == ("ok", None)
     assert "was stopped" in result.output
     await beacon.lit()
     assert beacon.is_out()
-    assert await approved.ok("python", code="a") == "1\n"
-    assert "Read-only" in await approved.error("shell", command="touch ~/a")
+    assert await confined.ok("python", code="a") == "1\n"
+    assert "Read-only" in await confined.error("shell", command="touch ~/a")
 
 
-async def test_it_is_interrupted_and_timed(approved, beacon):
+async def test_it_is_interrupted_and_timed(confined, beacon):
     command = f"{beacon.shell}; sleep 999"
-    await approved.interrupt("shell_outside", beacon.lit, command=command, reason="")
+    await confined.interrupt("shell_outside", beacon.lit, command=command, reason="")
     assert beacon.is_out()
-    output = await approved.error("shell_outside", command="sleep 999", reason="", timeout_ms=1)
+    output = await confined.error("shell_outside", command="sleep 999", reason="", timeout_ms=1)
     assert "timed out" in output
 
 
 async def test_it_runs_nothing_that_the_agent_planted_and_gets_no_secret(
-    approved, workspace, user_home
+    confined, workspace, user_home
 ):
     (planted := workspace / ".venv/bin").mkdir(parents=True)
     for path in (planted / "python", planted / "bash", planted / "env", workspace / "env"):
         path.write_text("#!/bin/sh\ntouch ~/escaped")
         path.chmod(0o755)
-    approved.kernel.environment = {
+    confined.kernel.environment = {
         "HOME": str(user_home),
         "PATH": f"{planted}:.:{os.defpath}",
         "BASH_ENV": str(workspace / "env"),
         "KEPT": "yes",
         "DROPPED": SECRET,
     }
-    output = await approved.ok("shell_outside", command="env", reason="")
+    output = await confined.ok("shell_outside", command="env", reason="")
     assert "KEPT=yes" in output
     assert "DROPPED" not in output
     assert not (user_home / "escaped").exists()

@@ -98,7 +98,7 @@ async def test_tightening_ends_a_running_cell_at_its_next_call(box, confined, us
         return ToolResult("ok", "")
 
     box.set(sandbox="off")
-    confined.kernel.toolbox.composed = lambda: [Tool("tighten", "", "unknown", {}, tighten)]
+    confined.extra_tools = [Tool("tighten", "", "unknown", {}, tighten)]
     output = await confined.error("python", code="await tighten(); await shell('touch ~/a')")
     assert "tightened" in output
     assert not (user_home / "a").exists()
@@ -106,7 +106,7 @@ async def test_tightening_ends_a_running_cell_at_its_next_call(box, confined, us
 
 async def test_the_model_is_told_of_the_limits_that_hold(box, confined):
     def told():
-        return "".join(tool.description for tool in confined.kernel.toolbox.tools)
+        return "".join(tool.description for tool in confined.toolbox.tools())
 
     assert "read-only" in told()
     assert "no network" not in told()

@@ -1,11 +1,13 @@
 import json
+from types import SimpleNamespace
 
 import pytest
 import trio
 from attrs import frozen
 
-from owners.tools.declaration import OUTPUT_BYTES_MAX, Tool, Toolbox, ToolResult, argument
-from owners.workspace.tools import core_tools
+from owners.tools.declaration import OUTPUT_BYTES_MAX, Tool, ToolResult, argument
+from owners.workspace.tools import kernel_tools
+from tests.support.kernel import toolbox_of
 
 
 @frozen
@@ -28,7 +30,7 @@ SAY = Tool("say", "Say it.", "run", Say, say)
 
 
 async def run(secrets=(), **arguments):
-    return await Toolbox([SAY], lambda: secrets).run("say", arguments, trio.Event())
+    return await toolbox_of(SAY, secrets=secrets).run("say", arguments, trio.Event())
 
 
 def test_the_schema_comes_from_the_arguments_class():
@@ -50,7 +52,7 @@ def test_the_schema_comes_from_the_arguments_class():
 
 
 def test_the_core_tools_are_cheap_to_describe():
-    tools = core_tools(None, confined=True, network=False)
+    tools = kernel_tools(SimpleNamespace(is_confined=True, has_network=False), None)[:-1]
     assert [tool.name for tool in tools] == ["python", "shell", "read", "write", "edit"]
     definitions = [
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
@@ -81,12 +83,53 @@ async def test_bad_arguments_are_named_with_the_right_usage(arguments, complaint
     assert "say(text, times?, loud?)" in result.output
 
 
+@frozen
+class Change:
+    old: str
+    count: int = 1
+
+
+@frozen
+class Batch:
+    changes: list[Change]
+    share: float = 1
+
+
+async def echo(arguments, stop):
+    return ToolResult("ok", repr(arguments))
+
+
+BATCH = Tool("batch", "", "run", Batch, echo)
+
+
+async def test_arguments_may_be_lists_and_objects():
+    changes = BATCH.parameters["properties"]["changes"]
+    assert (changes["type"], changes["items"]["required"]) == ("array", ["old"])
+    given = {"changes": [{"old": "a\ud83d"}], "share": 2}
+    result = await toolbox_of(BATCH).run("batch", given, trio.Event())
+    assert result.output == repr(Batch([Change("a\ufffd")], 2))
+
+
+@pytest.mark.parametrize(
+    ("changes", "complaint"),
+    [
+        ({"old": "a"}, "`changes` must be of type array"),
+        ([{"old": "a"}, {"old": 1}], "$[1].old"),
+        ([{"old": "a", "new": "b"}], "new"),
+        (["a"], "$[0]"),
+    ],
+)
+async def test_a_fault_inside_a_list_is_named_by_its_place(changes, complaint):
+    result = await toolbox_of(BATCH).run("batch", {"changes": changes}, trio.Event())
+    assert result.status == "error" and complaint in result.output
+
+
 async def test_null_for_an_optional_argument_means_absent():
     assert (await run(text="a", times=None)).output == "a"
 
 
 async def test_an_unknown_tool_is_answered_with_the_known_ones():
-    toolbox = Toolbox([SAY])
+    toolbox = toolbox_of(SAY)
     result = await toolbox.run("shout\ud83d", {}, trio.Event())
     assert result == ToolResult("error", "There is no tool `shout\ufffd`. The tools are say.")
 
@@ -95,7 +138,7 @@ async def test_a_bug_in_a_tool_is_a_result():
     async def broken(arguments, stop):
         raise KeyError("oops")
 
-    toolbox = Toolbox([Tool("say", "", "run", Say, broken)])
+    toolbox = toolbox_of(Tool("say", "", "run", Say, broken))
     result = await toolbox.run("say", {"text": "a"}, trio.Event())
     assert result.status == "error"
     assert "oops" in result.output
@@ -104,7 +147,7 @@ async def test_a_bug_in_a_tool_is_a_result():
 async def test_a_call_that_is_already_stopped_does_not_run():
     stop = trio.Event()
     stop.set()
-    result = await Toolbox([SAY]).run("say", {"text": "a"}, stop)
+    result = await toolbox_of(SAY).run("say", {"text": "a"}, stop)
     assert (result.status, result.trace) == ("interrupted", None)
 
 

@@ -5,7 +5,8 @@ import json
 import os
 import socket
 import weakref
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from itertools import chain, repeat
 
 import h11
 import pytest
@@ -13,9 +14,10 @@ import trio
 from quart_trio import QuartTrio
 
 from daemon.http import listener
-from daemon.http.routes import watches
+from daemon.http.routes import sessions as routes
 from owners.common.bus import Bus
-from owners.session.live import spool, state
+from owners.session import reader, spool
+from owners.session.live import state
 from owners.session.records import history
 from store.database import StorageError
 from tests.support.api import new_id, text_of
@@ -123,8 +125,8 @@ async def test_a_capture_publishes_what_is_pending_first(session, model, slow_fl
 
 
 async def test_an_idle_stream_is_kept_alive_with_its_cursor(api, session, monkeypatch):
-    assert watches.KEEPALIVE_SECONDS < 5
-    monkeypatch.setattr(watches, "KEEPALIVE_SECONDS", 0.01)
+    assert reader.KEEPALIVE_SECONDS < 5
+    monkeypatch.setattr(reader, "KEEPALIVE_SECONDS", 0.01)
     async with session.watch() as watch, api.stream("/sessions") as everything:
         cursor = {"generation": watch.cursor["generation"], "cursor": watch.cursor["sequence"]}
         assert await watch.stream.batch() == cursor | {"events": []}
@@ -207,17 +209,17 @@ async def test_history_that_cannot_be_loaded_fails_the_stream(api, session, monk
 async def test_events_evicted_while_a_snapshot_loads_bring_another_reset(
     api, session, model, monkeypatch
 ):
-    real, flooded = watches.session_views.full, []
+    real, flooded = reader.Reader._describe, []
 
     async def flood_first(*arguments):
         if not flooded:
             flooded.append(True)
-            while arguments[1].feed.sequence <= 256:
+            while arguments[-1].feed.sequence <= 256:
                 await session.settled(await session.send("hi"))
         return await real(*arguments)
 
     model.script = obliging
-    monkeypatch.setattr(watches.session_views, "full", flood_first)
+    monkeypatch.setattr(reader.Reader, "_describe", flood_first)
     async with session.watch(tail=200) as watch:
         assert watch.entries == {}
         assert (await watch.next())["data"] == {"reason": "replay_unavailable"}
@@ -374,7 +376,7 @@ async def test_the_collection_stream_tells_of_new_rows_and_of_activity_in_its_fi
 async def test_a_stream_outlasts_the_frameworks_own_response_timeout(daemon, session, monkeypatch):
     defaults = dict(QuartTrio.default_config) | {"RESPONSE_TIMEOUT": 0.01}
     monkeypatch.setattr(QuartTrio, "default_config", defaults)
-    monkeypatch.setattr(watches, "KEEPALIVE_SECONDS", 0.05)
+    monkeypatch.setattr(reader, "KEEPALIVE_SECONDS", 0.05)
     await daemon.restart()
     async with session.watch() as watch:
         assert (await watch.stream.batch())["events"] == []
@@ -395,16 +397,20 @@ async def test_among_50_streaming_agents_a_stalled_reader_overflows_alone(
     api, model, workspace, monkeypatch
 ):
     monkeypatch.setattr(state, "FLUSH_SECONDS", 0.02)
-    real, subscriptions, may_read = watches.CollectionWatch._next_events, [], trio.Event()
+    real, subscriptions, may_read = routes._collection_stream, [], trio.Event()
 
-    async def next_events(self):
-        if self._is_first:
-            subscriptions.append(self._subscription)
-        elif self._subscription is subscriptions[0]:
+    @contextmanager
+    def stream(subscribe):
+        async def stalled():
             await may_read.wait()  # as it would in a write to a full socket
-        return await real(self)
+            return await next_batch()
 
-    monkeypatch.setattr(watches.CollectionWatch, "_next_events", next_events)
+        with subscribe() as subscription, real(lambda: nullcontext(subscription)) as next_batch:
+            subscriptions.append(subscription)
+            steps = chain([next_batch], repeat(stalled if len(subscriptions) == 1 else next_batch))
+            yield lambda: next(steps)()
+
+    monkeypatch.setattr(routes, "_collection_stream", stream)
     sessions = [await api.create(workspace) for _ in range(50)]
     for session in sessions:
         await session.send("talk")

@@ -41,7 +41,7 @@ class _SessionName(click.ParamType[str]):
     def shell_complete(
         self, ctx: click.Context, param: click.Parameter, incomplete: str
     ) -> "list[CompletionItem]":
-        from daemon.cli.sessions.completing import session_ids
+        from daemon.cli.completing import session_ids
 
         return session_ids(Home.from_environment(), incomplete)
 

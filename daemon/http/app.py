@@ -1,8 +1,11 @@
 """The ASGI application: guards first, then Quart routes to the contract's operations."""
 
+import inspect
+import pkgutil
 import re
 from collections.abc import Mapping, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 import orjson
@@ -14,56 +17,33 @@ from quart_trio.wrappers import TrioResponse
 from werkzeug.exceptions import MethodNotAllowed, NotFound
 
 import openapi
-from daemon.http import guards
+from daemon.http import guards, routes
 from daemon.http.binding import Operation, operations
 from daemon.http.call import Call, Daemon, Handler, Reply
 from daemon.http.exchange import BodyBudget, Exchange, Receive, Send, encode_headers
 from daemon.http.guards import Access, Head
 from daemon.http.keyring import Keyring
 from daemon.http.listener import Listener, bind
+from daemon.http.problems import HttpRefusal
 from daemon.http.responses import problem, response
-from daemon.http.routes import (
-    auth,
-    catalog,
-    context,
-    extensions,
-    history,
-    inputs,
-    jobs,
-    models,
-    page,
-    policy,
-    search,
-    server,
-    session_changes,
-    sessions,
-    settings,
-    signing_in,
-    storage,
-    workspaces,
-)
+from daemon.http.routes.extensions import translating
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json
+from owners.family import extensions
 
-HANDLERS: Mapping[str, Handler] = (
-    server.HANDLERS
-    | settings.HANDLERS
-    | signing_in.HANDLERS
-    | page.HANDLERS
-    | auth.HANDLERS
-    | sessions.HANDLERS
-    | session_changes.HANDLERS
-    | jobs.HANDLERS
-    | catalog.HANDLERS
-    | context.HANDLERS
-    | policy.HANDLERS
-    | models.HANDLERS
-    | inputs.HANDLERS
-    | history.HANDLERS
-    | search.HANDLERS
-    | storage.HANDLERS
-    | workspaces.HANDLERS
-)
+
+def _handlers() -> dict[str, Handler]:
+    """By operation ID: each public coroutine function in `routes`, with its name in camel case."""
+    return {
+        re.sub("_(.)", lambda match: match[1].upper(), name): function
+        for found in pkgutil.iter_modules(routes.__path__, f"{routes.__name__}.")
+        for name, function in vars(import_module(found.name)).items()
+        if inspect.iscoroutinefunction(function) and function.__module__ == found.name
+        if not name.startswith("_")
+    }
+
+
+HANDLERS = _handlers()
 
 
 class _Rule(QuartRule):
@@ -83,12 +63,12 @@ def route(
     async def perform(operation: Operation, handler: Handler, /, **path: str) -> TrioResponse:
         head, exchange = request.scope["extensions"]["creche"]
         try:
-            if operation.extension and not daemon.runtime.composer.is_served(operation.extension):
+            if operation.extension and not daemon.runtime.is_served(operation.extension):
                 detail = f"The {operation.extension} extension is off. See the extensions settings."
-                raise Refusal(404, "extension_disabled", detail)
+                raise Refusal("missing", "extension_disabled", detail)
             call = await operation.accept(path, request.query_string, head, exchange)
             is_welcome = partial(daemon.keyring.holder_of, guards.bearer(head))
-            return response(await handler(daemon, call), is_welcome)
+            return response(await handler(daemon, call), operation.usual_status, is_welcome)
         except Exception as error:
             return response(problem(error))
 
@@ -96,7 +76,7 @@ def route(
         if isinstance(error, MethodNotAllowed):
             allowed = ", ".join(sorted(error.valid_methods or ()))
             detail = f"This route takes: {allowed}."
-            error = Refusal(405, "method_not_allowed", detail, headers={"Allow": allowed})
+            error = HttpRefusal(405, "method_not_allowed", detail, headers={"Allow": allowed})
         return response(problem(guards.no_such_route() if isinstance(error, NotFound) else error))
 
     handlers = {"getContract": get_contract, **handlers}
@@ -178,6 +158,7 @@ class Gate:
 
 async def run_http(
     daemon: Daemon,
+    of_extensions: Mapping[str, extensions.Handler],
     access: Access,
     host: str,
     port: int | None,
@@ -185,7 +166,7 @@ async def run_http(
     task_status: trio.TaskStatus[Listener] = trio.TASK_STATUS_IGNORED,
 ) -> None:
     declared = list(operations(contract := openapi.load()))
-    app = route(daemon, contract, declared, {**HANDLERS, **extensions.handlers(daemon)})
+    app = route(daemon, contract, declared, HANDLERS | translating(of_extensions))
     gate = Gate(app, daemon.keyring, access, declared)
     async with await bind(host, port, daemon.claim.last_port) as bound:
         listener = Listener(bound, gate)

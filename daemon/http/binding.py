@@ -13,8 +13,9 @@ from werkzeug.http import parse_accept_header, parse_options_header
 from daemon.http.call import Call
 from daemon.http.exchange import Exchange
 from daemon.http.guards import Head
+from daemon.http.problems import HttpRefusal
 from owners.common import shapes
-from owners.common.refusal import Refusal, invalid
+from owners.common.refusal import invalid
 from owners.common.shapes import Json
 
 JSON, EVENT_STREAM = "application/json", "text/event-stream"
@@ -87,7 +88,7 @@ class _Body:
             "utf-8",
         ):
             detail = f"Send the body as Content-Type: {self._media_type}."
-            raise Refusal(415, "unsupported_media_type", detail)
+            raise HttpRefusal(415, "unsupported_media_type", detail)
         data = await self.read_raw(head, exchange)
         if shapes.is_wider_than(data, BODY_ITEMS_MAX):
             raise invalid(f"The body has over {BODY_ITEMS_MAX} JSON items. Send bulk as a paste.")
@@ -102,7 +103,9 @@ class _Body:
 
     async def read_raw(self, head: Head, exchange: Exchange) -> bytes:
         if head.get("content-encoding", "identity").lower() != "identity":
-            raise Refusal(415, "unsupported_encoding", "Send the body without Content-Encoding.")
+            raise HttpRefusal(
+                415, "unsupported_encoding", "Send the body without Content-Encoding."
+            )
         declared = int(head["content-length"]) if "content-length" in head else None
         return await exchange.read(self._bytes_max, declared)
 
@@ -130,6 +133,7 @@ class Operation:
         self._parameters = [(spec, _Schema(spec["schema"])) for spec in declared]
         self._query_names = {spec["name"] for spec in declared if spec["in"] == "query"}
         self._body = _Body(contract, spec["requestBody"]) if "requestBody" in spec else None
+        self.usual_status = min(map(int, spec["responses"]))
         kinds = spec["responses"].get("200", {}).get("content", {JSON: {}})
         # Sorted, JSON comes first, and so is the default.
         self._offers: list[str] = [kind.partition(";")[0] for kind in sorted(kinds)]
@@ -149,7 +153,7 @@ class Operation:
             elif not spec.get("required"):
                 parameters[name] = schema.definition.get("default")
             elif place == "header":
-                raise Refusal(428, "precondition_required", f"This request needs {name}.")
+                raise HttpRefusal(428, "precondition_required", f"This request needs {name}.")
             else:
                 raise invalid(f"The query needs {name}.")
         body, raw_body = {}, b""
@@ -168,7 +172,7 @@ class Operation:
         ]
         if best := MIMEAccept(ranges).best_match(self._offers):
             return best
-        raise Refusal(406, "not_acceptable", f"Accept must allow {' or '.join(self._offers)}.")
+        raise HttpRefusal(406, "not_acceptable", f"Accept must allow {' or '.join(self._offers)}.")
 
     def _parse_query(self, query_string: bytes) -> dict[str, str]:
         try:

@@ -2,44 +2,46 @@
 
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractContextManager
-from typing import Any, Protocol
+from typing import Any
 
+import orjson
 from attrs import Factory, field, frozen
+from itsdangerous import BadData, URLSafeSerializer
 
 from daemon.claim import Claim
 from daemon.http.keyring import Keyring
 from daemon.shutdown import Shutdown
-from owners.common.bus import Bus
 from owners.common.identity import Clock
 from owners.common.refusal import invalid
 from owners.common.shapes import Json
 from owners.family.handle import Family
-from owners.family.storage import Surveyor
+from owners.family.storage import Storage
 from owners.oauth.handle import OAuth
 from owners.runtime.handle import Runtime
-from owners.session.live.spool import Spool
+from owners.runtime.models.handle import Models
+from owners.session.handle import Sessions
+from owners.session.reader import Reader
 from owners.settings.handle import Settings
-from owners.workspace.browsing import Browser
-from store.owner import Store
+from owners.workspace.handle import Workspaces
 
 
 @frozen
 class Daemon:
-    """The owners that handlers speak to."""
+    """The process itself, and the handles that handlers speak to."""
 
     claim: Claim
     keyring: Keyring
     shutdown: Shutdown
     clock: Clock
-    store: Store
+    storage: Storage
     settings: Settings
-    family: Family
-    bus: Bus
-    spool: Spool
-    browser: Browser
-    surveyor: Surveyor
-    runtime: Runtime
     oauth: OAuth
+    workspaces: Workspaces
+    models: Models
+    runtime: Runtime
+    sessions: Sessions
+    reader: Reader
+    family: Family
 
 
 @frozen
@@ -69,20 +71,41 @@ class Call:
 class Reply:
     body: object
     """Sent as JSON, unless it is bytes."""
-    status: int = 200
+    status: int | None = None
+    """By default, the first that the contract declares."""
     headers: Mapping[str, str] = Factory(dict)
-
-
-class Batches(Protocol):
-    async def __anext__(self) -> bytes:
-        """The next encoded batch. There is one at least every few seconds."""
 
 
 @frozen
 class Stream:
-    """An event stream. Its subscription lasts for exactly as long as it is being sent."""
+    """An event stream. Its subscription lasts for exactly as long as it is being sent.
 
-    subscribe: Callable[[], AbstractContextManager[Batches]]
+    That gives a function for the next encoded batch, which returns None at the end.
+    """
+
+    subscribe: Callable[[], AbstractContextManager[Callable[[], Awaitable[bytes | None]]]]
 
 
 Handler = Callable[[Daemon, Call], Awaitable[Reply | Stream]]
+
+
+class Tokens:
+    """Page tokens: a place, signed together with the query that it is a place in."""
+
+    def __init__(self, daemon: Daemon, *query: object) -> None:
+        self._serializer = URLSafeSerializer(daemon.claim.key, salt=orjson.dumps(query))
+
+    def issue(self, place: object) -> str:
+        return self._serializer.dumps(place)
+
+    def redeem(self, token: str | None, start: object = None) -> Any:
+        try:
+            return self._serializer.loads(token) if token else start
+        except BadData:
+            raise invalid("This token is from another query. Repeat that one exactly.") from None
+
+
+def paging(daemon: Daemon, call: Call, name: str, start: object = None) -> tuple[Tokens, Any]:
+    """For the usual list, whose tokens hold to all of its query. Also where this page starts."""
+    tokens = Tokens(daemon, name, {**call.parameters, "next": None})
+    return tokens, tokens.redeem(call.parameters.get("next"), start)

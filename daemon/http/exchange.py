@@ -10,6 +10,7 @@ from typing import Any
 
 import trio
 
+from daemon.http.problems import HttpRefusal
 from owners.common.refusal import Refusal
 
 Receive = Callable[[], Awaitable[Any]]
@@ -27,7 +28,7 @@ def encode_headers(headers: Iterable[tuple[str, str]]) -> list[tuple[bytes, byte
 
 
 def _too_large(bytes_max: int) -> Refusal:
-    return Refusal(413, "body_too_large", f"The body may be {bytes_max} bytes at most.")
+    return Refusal("too_large", "body_too_large", f"The body may be {bytes_max} bytes at most.")
 
 
 class BodyBudget:
@@ -43,7 +44,9 @@ class BodyBudget:
                 await self._returned.wait()
             self._free -= count
             return
-        raise Refusal(503, "overloaded", "Other large requests are being read. Retry shortly.")
+        raise Refusal(
+            "unavailable", "overloaded", "Other large requests are being read. Retry shortly."
+        )
 
     def give_back(self, count: int) -> None:
         self._free += count
@@ -87,7 +90,7 @@ class Exchange:
                 if size > bytes_max:
                     raise _too_large(bytes_max)
             return body.getvalue()
-        raise Refusal(408, "body_timeout", "The body came too slowly. Send the request again.")
+        raise HttpRefusal(408, "body_timeout", "The body came too slowly. Send the request again.")
 
     async def _next_chunk(self) -> bytes:
         message = await self._receive()

@@ -6,6 +6,7 @@ from attrs import frozen
 
 from daemon.http import peers
 from daemon.http.keyring import SAME_USER, Keyring, unauthorized
+from daemon.http.problems import HttpRefusal
 from daemon.listening import bracketed
 from owners.common.refusal import Refusal, invalid
 
@@ -51,13 +52,13 @@ def check_source(head: Head, listener: tuple[str, int], access: Access) -> None:
     is_public = _is_public(host, access)
     if not (is_public or _is_own(host, listener)):
         detail = f"This Host is not the daemon's. {_HOW_TO_ALLOW.format('--public-host')}"
-        raise Refusal(403, "host_not_allowed", detail)
+        raise Refusal("forbidden", "host_not_allowed", detail)
     own_page = [f"http://{host.removesuffix(':80')}"]
     if is_public:
         own_page.append(f"https://{host.removesuffix(':443')}")
     if "origin" in head and head["origin"] not in (*own_page, *access.origins):
         detail = f"This Origin is not allowed. {_HOW_TO_ALLOW.format('--allow-origin')}"
-        raise Refusal(403, "origin_not_allowed", detail)
+        raise Refusal("forbidden", "origin_not_allowed", detail)
 
 
 def is_preflight(method: str, head: Head) -> bool:
@@ -84,7 +85,7 @@ def check_user(head: Head, client: peers.Address, listener: peers.Address) -> No
 def check_form(head: Head, raw_path: bytes) -> None:
     if "transfer-encoding" in head and "content-length" in head:
         detail = "Send Content-Length or Transfer-Encoding, not both."
-        raise Refusal(400, "invalid_request", detail, headers={"Connection": "close"})
+        raise HttpRefusal(400, "invalid_request", detail, headers={"Connection": "close"})
     if not raw_path.startswith(b"/"):
         raise invalid("The request target must be a path.")
     if b"%2f" in raw_path.lower() or b"//" in raw_path:  # routing would read other segments
@@ -92,7 +93,7 @@ def check_form(head: Head, raw_path: bytes) -> None:
 
 
 def no_such_route() -> Refusal:
-    return Refusal(404, "not_found", "There is no such route. /openapi.json lists them all.")
+    return Refusal("missing", "not_found", "There is no such route. /openapi.json lists them all.")
 
 
 def common_headers(head: Head, access: Access) -> dict[str, str]:

@@ -11,6 +11,7 @@ import trio
 from itsdangerous import BadData, URLSafeSerializer
 
 from daemon.claim import Claim
+from daemon.http.problems import HttpRefusal
 from owners.common.identity import Clock
 from owners.common.refusal import Refusal
 
@@ -63,7 +64,7 @@ class Keyring:
                 await trio.to_thread.run_sync(self._claim.rotate_token)
             except OSError as error:
                 detail = f"Could not write daemon.json: {error.strerror}. Mend that, and retry."
-                raise Refusal(503, "storage_unavailable", detail) from None
+                raise Refusal("unavailable", "storage_unavailable", detail) from None
             finally:
                 self._tickets.clear()
 
@@ -73,4 +74,4 @@ def _mark(secret: str) -> str:
 
 
 def unauthorized(detail: str) -> Refusal:
-    return Refusal(401, "unauthorized", detail, headers={"WWW-Authenticate": "Bearer"})
+    return HttpRefusal(401, "unauthorized", detail, headers={"WWW-Authenticate": "Bearer"})

@@ -1,4 +1,4 @@
-"""From a handler's reply, stream or exception to a response. The one place that maps errors."""
+"""From a handler's reply, stream or exception to a response."""
 
 import logging
 from collections.abc import Callable
@@ -9,32 +9,34 @@ import orjson
 from quart.wrappers.response import ResponseBody
 from quart_trio.wrappers import TrioResponse
 
+from daemon.http import problems
 from daemon.http.call import Reply, Stream
-from owners.common.refusal import Refusal
-from owners.session import views
-from store.database import StorageError
+from daemon.http.problems import HttpRefusal
+from owners.common.refusal import REFUSALS, Refusal, as_refusal
 
 log = logging.getLogger(__name__)
 
 RETRY_AFTER_SECONDS = 1
 
 
-def as_refusal(error: Exception) -> Refusal:
-    if isinstance(error, Refusal):
-        return error
-    if isinstance(error, StorageError):
+def refusal_for(error: Exception) -> Refusal:
+    if not isinstance(error, REFUSALS):
+        log.error("A request failed", exc_info=error)
+        detail = "creche has hit a bug of its own. daemon.log has more."
+        return Refusal("broken", "internal_error", detail)
+    if not isinstance(error, Refusal):  # the disk's fault, which the user should find in the log
         log.warning("%s", error)
-        return Refusal(503, error.code, str(error))
-    log.error("A request failed", exc_info=error)
-    return Refusal(500, "internal_error", "creche has hit a bug of its own. daemon.log has more.")
+    return as_refusal(error)
 
 
 def problem(error: Exception) -> Reply:
-    refusal = as_refusal(error)
-    headers = {"Content-Type": "application/problem+json", **refusal.headers}
-    if refusal.problem.status in (429, 503):
+    body = problems.document(refusal := refusal_for(error))
+    headers = {"Content-Type": "application/problem+json"}
+    if isinstance(refusal, HttpRefusal):
+        headers |= refusal.headers
+    if refusal.problem.kind in ("full", "unavailable"):
         headers["Retry-After"] = str(RETRY_AFTER_SECONDS)
-    return Reply(views.problem(refusal.problem) | refusal.members, refusal.problem.status, headers)
+    return Reply(body, body["status"], headers)
 
 
 class _EventStream(ResponseBody):
@@ -45,7 +47,7 @@ class _EventStream(ResponseBody):
         self._subscription = ExitStack()
 
     async def __aenter__(self) -> Self:
-        self._batches = self._subscription.enter_context(self._stream.subscribe())
+        self._next_batch = self._subscription.enter_context(self._stream.subscribe())
         return self
 
     async def __aexit__(self, *_: object) -> None:
@@ -55,19 +57,19 @@ class _EventStream(ResponseBody):
         return self
 
     async def __anext__(self) -> bytes:
-        batch = await anext(self._batches)
-        if not self._is_welcome():  # the token has been rotated since the stream began
+        batch = await self._next_batch()
+        if batch is None or not self._is_welcome():  # the token may have been rotated meanwhile
             raise StopAsyncIteration
         return b"data: %b\n\n" % batch
 
 
 def response(
-    answer: Reply | Stream, is_welcome: Callable[[], object] = lambda: True
+    answer: Reply | Stream, usual_status: int = 200, is_welcome: Callable[[], object] = lambda: True
 ) -> TrioResponse:
     if isinstance(answer, Stream):
         headers = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
         return TrioResponse(_EventStream(answer, is_welcome), 200, headers)
     headers = {"Content-Type": "application/json", **answer.headers}
     body = b"" if answer.body is None else answer.body
-    body = body if isinstance(body, bytes) else orjson.dumps(body)
-    return TrioResponse(body, answer.status, headers)
+    body = body if isinstance(body, bytes) else orjson.dumps(body, default=problems.fill_in)
+    return TrioResponse(body, answer.status or usual_status, headers)

@@ -6,6 +6,7 @@ wake, so a publisher never waits, and a reader that falls behind loses its subsc
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import Protocol
 
 import orjson
 import trio
@@ -51,9 +52,16 @@ class Subscription:
         return events
 
 
+class Listener(Protocol):
+    session: Session
+
+    def invalidate(self, kind: str, url: str | None) -> None: ...
+
+
 class Bus:
     def __init__(self) -> None:
         self.subscriptions: set[Subscription] = set()
+        self.sessions: set[Listener] = set()
         self.flushing = trio.Lock()
         """Sessions flush by turns, one in each pass of the scheduler. So on a busy processor it is
         their deltas that wait, and merge, and not each of the many steps of a request."""
@@ -84,6 +92,14 @@ class Bus:
             "scope_dirty": len(named) < len(session_ids),
         }
         self._tell(self.subscriptions, "invalidate", data)
+
+    def tell_sessions(
+        self, kind: str, url: str | None = None, concerns: Callable[[Session], bool] = bool
+    ) -> None:
+        """Have each live session that it concerns tell its own watchers that a read is stale."""
+        for listener in self.sessions:
+            if concerns(listener.session):
+                listener.invalidate(kind, url)
 
     def mail(self, metadata: Json, *peers: Session) -> None:
         readers = [reader for reader in self.subscriptions if any(map(reader.wants, peers))]

@@ -53,7 +53,7 @@ def has_expired(expires_at: int | None, now: int) -> bool:
 
 def expired() -> Refusal:
     detail = "This ID is over seven days old, so its outcome is no longer known."
-    return Refusal(410, "identity_expired", detail)
+    return Refusal("gone", "identity_expired", detail)
 
 
 def refuse_if_expired(unknown_id: str, now: int) -> None:
@@ -70,4 +70,4 @@ def require_fresh(unknown_id: str, now: int) -> None:
 def refuse_if_early(unknown_id: str, now: int) -> None:
     if (_minted_at(unknown_id) or 0) - now > CLOCK_SKEW_MS_MAX:
         detail = "This ID is dated over five minutes ahead. Set the client's clock right."
-        raise Refusal(400, "identity_future", detail)
+        raise Refusal("invalid", "identity_future", detail)

@@ -9,8 +9,7 @@ from typing import Any, Generic, NoReturn, TypeVar
 import trio
 from attrs import Factory, frozen
 
-from owners.common.refusal import Refusal
-from store.database import StorageError
+from owners.common.refusal import REFUSALS, Refusal
 
 T = TypeVar("T")
 
@@ -48,11 +47,11 @@ class Promise(Generic[T]):
         try:
             self._reply = (await work(),)
             self._kept.set()
-        except (Refusal, StorageError) as refusal:
+        except REFUSALS as refusal:
             self.refuse(refusal)
         except BaseException:
             detail = "The work was cut short. Read the state, or retry by ID."
-            self.refuse(Refusal(503, "owner_unavailable", detail))
+            self.refuse(Refusal("unavailable", "owner_unavailable", detail))
             raise
 
     async def wait(self) -> T:
@@ -62,6 +61,11 @@ class Promise(Generic[T]):
         assert self._reply is not None
         (reply,) = self._reply
         return await reply.wait() if isinstance(reply, Promise) else reply
+
+
+def in_child(nursery: trio.Nursery, work: Callable[[], Awaitable[T]]) -> Promise[T]:
+    nursery.start_soon((promise := Promise[T]()).keep, work)
+    return promise
 
 
 @frozen
@@ -116,10 +120,14 @@ class Mailbox:
         if lane.statistics().tasks_waiting_send < BLOCKED_SENDERS_MAX:
             with trio.move_on_after(patience):
                 return await lane.send(envelope)
-        raise Refusal(503, "overloaded", f"The {self._owner} is overloaded. Retry shortly.")
+        raise Refusal(
+            "unavailable", "overloaded", f"The {self._owner} is overloaded. Retry shortly."
+        )
 
     def _not_delivered(self) -> NotDelivered:
-        return NotDelivered(503, "owner_unavailable", f"The {self._owner} has stopped. Retry.")
+        return NotDelivered(
+            "unavailable", "owner_unavailable", f"The {self._owner} has stopped. Retry."
+        )
 
     def _take(self) -> _Envelope | None:
         for _, lane in (self._reports, self._requests):

@@ -1,13 +1,20 @@
-"""Checking an image, and making a copy that providers accept. This blocks."""
+"""Checking an image, and making a copy that providers accept."""
 
 import hashlib
+from collections.abc import Callable
 from io import BytesIO
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
+import trio
 from attrs import frozen
 
 from store.tables.conversation import Attachment
 from store.tables.images import Blob, Image
+
+T = TypeVar("T")
+
+DECODING_THREADS_MAX = 2
+_THREADS = trio.CapacityLimiter(DECODING_THREADS_MAX)
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -77,3 +84,8 @@ def _shrink(source: "PIL.Image.Image", kind: str, edge: int) -> Blob:
         if saved.tell() <= SHOWN_BYTES_MAX:
             return _blob(saved.getvalue(), kind, flat.size)
         kind, edge = "JPEG", edge if kind == "PNG" else edge * 3 // 4
+
+
+async def decode(work: Callable[[], T]) -> T:
+    """Run work that takes much memory, such as `examine`, on one of a few threads."""
+    return await trio.to_thread.run_sync(work, limiter=_THREADS)

@@ -10,9 +10,9 @@ import attrs
 from attrs import evolve, frozen
 
 from owners.common import identity
-from owners.common.refusal import Refusal, closed, invalid, no_such_session
-from owners.session import views
+from owners.common.refusal import Refusal, closed, invalid
 from owners.session.records import change, inputs, mail, policy, submissions
+from owners.session.records.change import known_creation
 from owners.session.records.configuration import require_effort, require_profile
 from owners.session.records.journal import title
 from owners.session.records.submissions import Submission, take_in
@@ -20,7 +20,6 @@ from owners.session.views import CHECKPOINT_KINDS
 from owners.settings.providers import Providers
 from store.crash import Boundary
 from store.database import Db
-from store.rows import Problem
 from store.tables import conversation, environments, families, images, operations
 from store.tables.conversation import Detail, Entry, Session
 from store.tables.operations import Creation
@@ -28,7 +27,6 @@ from store.tables.operations import Creation
 DEPTH_MAX = 3
 OPEN_CHILDREN_MAX = 12
 
-_DELETED = Problem(410, "session_deleted", "This session was deleted.")
 
 CREATE = Boundary("session.create")
 
@@ -96,31 +94,11 @@ def resolve(intent: NewSession, workspace: str, providers: Providers) -> Resolve
     return Resolved(workspace, name, intent.model or profile.model, intent.effort or profile.effort)
 
 
-def known_creation(db: Db, session_id: str, now: int) -> Creation | None:
-    creation = operations.find_creation(db, session_id)
-    return creation if creation and not identity.has_expired(creation.expires_at, now) else None
-
-
-def find(db: Db, session_id: str, now: int) -> Session:
-    """The session; or else whatever is known of why there is none."""
-    if session := conversation.find_session(db, session_id):
-        return session
-    if decided := known_creation(db, session_id, now):
-        raise refusal_of(decided)
-    change.refuse_if_expired(db, session_id, now)
-    raise no_such_session()
-
-
-def refusal_of(decided: Creation) -> Refusal:
-    """For an ID that was rejected, or whose session has been deleted."""
-    return Refusal.repeating(decided.problem or _DELETED, decision=views.creation_decision(decided))
-
-
 def decide(db: Db, order: Order, paste_root: Path, now: int) -> Creation:
     """Store the one decision on this ID, or return the rejection or tombstone that it has."""
     if conversation.find_session(db, order.session_id):
         detail = "This session exists. Read it, and compare `creation.submitted` with your request."
-        raise Refusal(412, "precondition_failed", detail)
+        raise Refusal("stale", "precondition_failed", detail)
     if known := known_creation(db, order.session_id, now):
         return known
     change.require_fresh(db, order.session_id, now)
@@ -141,7 +119,7 @@ def decide(db: Db, order: Order, paste_root: Path, now: int) -> Creation:
 
 def _relative(db: Db, session_id: str, role: str) -> Session:
     if (session := conversation.find_session(db, session_id)) is None:
-        raise Refusal(409, f"{role}_not_found", f"The {role} session does not exist.")
+        raise Refusal("conflict", f"{role}_not_found", f"The {role} session does not exist.")
     return session
 
 
@@ -173,12 +151,12 @@ def _validate_child(db: Db, intent: ChildSession, parent: Session, now: int) -> 
         raise closed()
     if parent.depth >= DEPTH_MAX:
         detail = f"Agents nest {DEPTH_MAX} deep at most. Do this work without a child."
-        raise Refusal(409, "depth_limit", detail)
+        raise Refusal("conflict", "depth_limit", detail)
     if intent.address in ("parent", *(sibling.address for sibling in siblings)):
-        raise Refusal(409, "address_taken", "That name is in use. Choose another.")
+        raise Refusal("conflict", "address_taken", "That name is in use. Choose another.")
     if len(siblings) >= OPEN_CHILDREN_MAX:
         detail = f"The parent has {OPEN_CHILDREN_MAX} open children. Close one that has finished."
-        raise Refusal(429, "child_limit", detail)
+        raise Refusal("full", "child_limit", detail)
     if operations.find_receipt(db, intent.initial_input_id):
         raise inputs.conflict()
     change.require_fresh(db, intent.initial_input_id, now)
@@ -244,7 +222,7 @@ def find_checkpoint(db: Db, source_id: str, checkpoint_id: str) -> int:
         entry.kind in CHECKPOINT_KINDS for entry in _entries(db, source_id, position, position)
     ):
         detail = "The source has no such checkpoint. Take one from its history."
-        raise Refusal(409, "checkpoint_not_found", detail)
+        raise Refusal("conflict", "checkpoint_not_found", detail)
     return position
 
 

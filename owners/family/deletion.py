@@ -1,6 +1,6 @@
 """Closing and deleting members of a family."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 
 import trio
@@ -10,10 +10,8 @@ from owners.common import identity
 from owners.common.mailbox import Message
 from owners.common.refusal import Refusal, being_deleted
 from owners.family.registry import Registry
-from owners.runtime.handle import Runtime
-from owners.session.actor.surroundings import Hooks, Surroundings
 from owners.session.records import configuration, inputs, journal, mail
-from owners.session.records.change import Posted
+from owners.session.records.change import Hooks, Posted
 from owners.session.records.journal import Ending
 from store.crash import Boundary
 from store.database import Db, StorageError
@@ -68,11 +66,11 @@ def capture(db: Db, request: Delete) -> list[Session]:
     members = families.subtree(db, session.id)
     if len(members) > 1 and not request.subtree:
         detail = "The session has children. Delete them first, or pass scope=subtree."
-        raise Refusal(409, "session_has_children", detail)
+        raise Refusal("conflict", "session_has_children", detail)
     return members
 
 
-def _delete(
+def delete(
     db: Db, hooks: Hooks, member: Session, unchanged: Session | None, now: int
 ) -> list[Posted]:
     """One session goes, together with its cancellations, its tombstone and word to its parent."""
@@ -93,11 +91,13 @@ def fence(registry: Registry, members: Sequence[Session]) -> None:
     for member in members:
         registry.fenced.add(member.id)
         if actor := registry.actors.get(member.id):
-            actor.stop(DELETED, partial(being_deleted, 503))  # the deletion may yet fail
+            actor.stop(DELETED, partial(being_deleted, "unavailable"))  # the deletion may yet fail
 
 
 async def delete_fenced(
-    registry: Registry, runtime: Runtime, around: Surroundings, members: Sequence[Session]
+    registry: Registry,
+    members: Sequence[Session],
+    delete_one: Callable[[Session, Session | None], Awaitable[None]],
 ) -> Deletion:
     """Each member goes in a transaction of its own, so a failure leaves a whole, smaller tree."""
     result, target = Deletion(), members[-1]
@@ -113,8 +113,7 @@ async def delete_fenced(
                 obstacle = _STILL_RUNNING
             else:
                 # An edit may have slipped in between the capture and the fence.
-                unchanged = None if result.deleted else target
-                obstacle = await _try_to_delete(runtime, around, member, unchanged)
+                obstacle = await _try(delete_one(member, None if result.deleted else target))
             if obstacle:
                 result.remaining[member.id] = obstacle
                 needed.add(member.parent_id)
@@ -127,19 +126,11 @@ async def delete_fenced(
             registry.wake(survivor_id)
 
 
-async def _try_to_delete(
-    runtime: Runtime, around: Surroundings, member: Session, unchanged: Session | None
-) -> Reason | None:
-    now = runtime.clock()
+async def _try(deleting: Awaitable[None]) -> Reason | None:
     try:
-        letters = await runtime.ledger.write(
-            DELETE, lambda db: _delete(db, around.hosting, member, unchanged, now)
-        )
+        await deleting
     except StorageError as error:
         if error.maybe_committed:  # so any remainder that we reported would be a guess
             raise
         return Reason(error.code, str(error))
-    runtime.contexts.forget(member.id)
-    for posted in letters:
-        around.announce(posted)
     return None

@@ -3,24 +3,26 @@
 import hmac
 import logging
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from typing import Any, ClassVar, Literal, Protocol, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 import trio
 from attrs import Factory, field, frozen
 
+from owners.common.bus import Bus
 from owners.common.identity import Clock, new_id
-from owners.common.refusal import Refusal
+from owners.common.refusal import Refusal, or_refusal
 from owners.common.shapes import Json
 from owners.family.registry import Registry
 from owners.runtime.composition.features import Feature
 from owners.runtime.handle import Runtime
 from owners.session.records import mail
 from owners.session.records.change import Posted
+from owners.settings.handle import Settings
 from owners.tools.declaration import Tool
+from owners.workspace.handle import Workspaces
 from store.crash import Boundary
 from store.database import Db, StorageError
 from store.migrations import Schema
-from store.owner import Store
 from store.rows import Reason
 from store.tables.conversation import Session
 from store.tables.inbox import Letter
@@ -62,47 +64,82 @@ class Request:
     def require_match(self, etag: str) -> None:
         """Call it inside the job that commits. An agent's tool sends no If-Match."""
         if self.parameters.get("If-Match", etag) != etag:
-            raise Refusal(412, "precondition_failed", "It has changed. Read it, and decide again.")
+            raise Refusal(
+                "stale", "precondition_failed", "It has changed. Read it, and decide again."
+            )
 
 
 @frozen
 class Response:
     body: Json = field(repr=False)
-    status: int = 200
     etag: str | None = None
     location: str | None = None
 
 
 Handler = Callable[[Request, Caller], Awaitable[Response]]
 Post = Callable[[Letter], None]
-"""Puts a letter in its session's inbox. Refuses if that is gone (404), closed or full (429)."""
+"""Puts a letter in its session's inbox. Refuses if that is gone, closed or full."""
 
 
-class Host(Protocol):
+class Host:
     """All that an extension can reach."""
 
-    ledger: Store
-    clock: Clock
+    def __init__(
+        self,
+        registry: Registry,
+        clock: Clock,
+        bus: Bus,
+        settings: Settings,
+        runtime: Runtime,
+        workspaces: Workspaces,
+    ) -> None:
+        self.ledger, self.clock, self.redact = runtime.ledger, clock, settings.redact
+        self._registry, self._bus, self._settings = registry, bus, settings
+        self._runtime, self._workspaces = runtime, workspaces
 
     async def deliver(self, boundary: Boundary, job: Callable[[Db, Post], T]) -> T:
         """`ledger.write`, for a job whose letters commit with it. Their sessions then wake."""
+        posted: list[Posted] = []
+        try:
+            result = await self.ledger.write(
+                boundary, lambda db: job(db, lambda letter: posted.append(mail.post(db, letter)))
+            )
+        except StorageError:
+            for each in posted:  # the letters may be there even so
+                self._registry.wake(each.receiver.id)
+            raise
+        for each in posted:
+            self._registry.announce(each)
+        return result
 
     async def notify(self, session_id: str | None, origin: str, text: str) -> Json:
         """Leave a note, after a commit. It never raises: the result says how it went."""
+        if session_id is None:
+            return NOT_REQUESTED
+        letter = Letter(new_id(), session_id, origin, text)
+        if refusal := await or_refusal(self.deliver(mail.NOTE, lambda _, post: post(letter))):
+            return {"state": "failed", "code": refusal.problem.code, "detail": str(refusal)}
+        return {"state": "queued", "code": None, "detail": None}
 
     def changed(self, url: str, concerns: Callable[[Session], bool]) -> None:
         """Tell the watchers of those sessions that what is at `url` has changed."""
+        self._bus.tell_sessions("extension", url, concerns)
 
-    def is_enabled(self, name: str, session: Session) -> bool: ...
+    def is_enabled(self, name: str, session: Session) -> bool:
+        overrides = (session.selection or {}).get("extensions", {})
+        return overrides.get(name, self._runtime.is_served(name))
 
-    def blocking_reason(self, session_id: str) -> Reason | None: ...
+    def blocking_reason(self, session_id: str) -> Reason | None:
+        actor = self._registry.actors.get(session_id)
+        return actor.blocking_reason if actor else None
 
-    def redact(self, text: str) -> str: ...
-
-    async def resolve_workspace(self, location: str) -> str: ...
+    async def resolve_workspace(self, location: str) -> str:
+        return (await self._workspaces.locate(location)).path
 
     def key(self, purpose: str) -> bytes:
         """32 secret bytes that stay the same for this home, and are not in the database."""
+        own_key = self._settings.latest.signing_key
+        return hmac.digest(own_key, f"extension key\0{purpose}".encode(), "sha256")
 
 
 class Extension:
@@ -135,91 +172,31 @@ class Extension:
         """The session is being deleted."""
 
 
-# The family's side of the extension seam, where one extension's fault stays its own.
-
-
 log = logging.getLogger(__name__)
 
 FIRST_RESTART_SECONDS = 0.5
 RESTART_SECONDS_MAX = 60.0
 
 
-class Hosting:
-    def __init__(
-        self,
-        kinds: Sequence[type[Extension]],
-        runtime: Runtime,
-        registry: Registry,
-        announce: Callable[[Posted], None],
-    ) -> None:
-        self.ledger, self.clock = runtime.ledger, runtime.clock
-        self.working = trio.CancelScope()
-        self._runtime, self._registry, self._announce = runtime, registry, announce
-        self.extensions = {kind.feature.name: kind(self) for kind in kinds}
-        runtime.composer.features = [*runtime.composer.features, *(k.feature for k in kinds)]
+class Extensions:
+    """The daemon's side of the seam, where one extension's fault stays its own."""
 
-    # For extensions.
+    def __init__(self, kinds: Sequence[type[Extension]], host: Host) -> None:
+        self.working, self._host = trio.CancelScope(), host
+        self._all = {kind.feature.name: kind(host) for kind in kinds}
 
-    async def deliver(self, boundary: Boundary, job: Callable[[Db, Post], T]) -> T:
-        posted: list[Posted] = []
-        try:
-            result = await self.ledger.write(
-                boundary, lambda db: job(db, lambda letter: posted.append(mail.post(db, letter)))
-            )
-        except StorageError:
-            for each in posted:  # the letters may be there even so
-                self._registry.wake(each.receiver.id)
-            raise
-        for each in posted:
-            self._announce(each)
-        return result
-
-    async def notify(self, session_id: str | None, origin: str, text: str) -> Json:
-        if session_id is None:
-            return NOT_REQUESTED
-        letter = Letter(new_id(), session_id, origin, text)
-        try:
-            await self.deliver(mail.NOTE, lambda _, post: post(letter))
-        except Refusal as refusal:
-            return {"state": "failed", "code": refusal.problem.code, "detail": str(refusal)}
-        except StorageError as error:
-            return {"state": "failed", "code": error.code, "detail": str(error)}
-        return {"state": "queued", "code": None, "detail": None}
-
-    def changed(self, url: str, concerns: Callable[[Session], bool]) -> None:
-        for actor in self._registry.actors.values():
-            if concerns(actor.session):
-                actor.live.invalidate_extension(url)
-
-    def is_enabled(self, name: str, session: Session) -> bool:
-        overrides = (session.selection or {}).get("extensions", {})
-        return overrides.get(name, self._runtime.composer.is_served(name))
-
-    def blocking_reason(self, session_id: str) -> Reason | None:
-        actor = self._registry.actors.get(session_id)
-        return actor.live.status.blocking_reason if actor else None
-
-    def redact(self, text: str) -> str:
-        return self._runtime.redact(text)
-
-    async def resolve_workspace(self, location: str) -> str:
-        return await self._runtime.resolve_workspace(location)
-
-    def key(self, purpose: str) -> bytes:
-        own_key = self._runtime.settings.latest.signing_key
-        return hmac.digest(own_key, f"extension key\0{purpose}".encode(), "sha256")
-
-    # For the rest of the daemon.
+    def handlers(self) -> dict[str, Handler]:
+        return {id: do for each in self._all.values() for id, do in each.handlers().items()}
 
     async def run(self) -> None:
         with self.working:
             async with trio.open_nursery() as nursery:
-                for extension in self.extensions.values():
+                for extension in self._all.values():
                     nursery.start_soon(_keep_running, extension)
 
     def tools(self, session_id: str) -> Mapping[str, Sequence[Tool]]:
         tools = {}
-        for name, extension in self.extensions.items():
+        for name, extension in self._all.items():
             try:
                 tools[name] = extension.tools(Agent(session_id))
             except Exception:
@@ -228,20 +205,22 @@ class Hosting:
 
     def glances(self, db: Db, session: Session) -> list[Json]:
         glances = []
-        for name, extension in self.extensions.items():
+        for name, extension in self._all.items():
             try:
-                glances.append(self.is_enabled(name, session) and extension.glance(db, session))
+                glances.append(
+                    self._host.is_enabled(name, session) and extension.glance(db, session)
+                )
             except Exception:
                 log.exception("The %s extension failed to make its glance", name)
         return [glance for glance in glances if glance]
 
     def letters_were_read(self, db: Db, letters: Sequence[Letter], now: int) -> None:
         for letter in letters:
-            if extension := self.extensions.get(letter.origin):
+            if extension := self._all.get(letter.origin):
                 extension.letter_was_read(db, letter, now)
 
     def forget_session(self, db: Db, session_id: str) -> None:
-        for extension in self.extensions.values():
+        for extension in self._all.values():
             extension.forget_session(db, session_id)
 
 

@@ -1,30 +1,35 @@
 """The family's loop. Every change to who belongs where is decided here, one at a time."""
 
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NoReturn, TypeVar
+from pathlib import Path
+from typing import Any, TypeVar
 
 import trio
-from attrs import Factory, define, evolve, frozen
+from attrs import asdict, evolve, frozen
 
 from owners.common.bus import Bus
-from owners.common.mailbox import Message, NotDelivered, Promise
-from owners.common.refusal import Refusal, being_deleted, busy, closed, draining
+from owners.common.identity import Clock
+from owners.common.mailbox import Message, NotDelivered, Promise, in_child
+from owners.common.refusal import REFUSALS, Refusal, being_deleted, busy, closed, draining
+from owners.common.shapes import Json
 from owners.family import creation, deletion, moves
 from owners.family.creation import ChildSession, ForkSession, Order
 from owners.family.deletion import Close, Delete, Deletion
-from owners.family.registry import Activate, Registry
+from owners.family.registry import Activate, Maker, Registry, TurnAway
 from owners.family.sweeper import Sweeper
 from owners.runtime.handle import Runtime
-from owners.session.actor.loop import Actor
-from owners.session.actor.messages import Arrival, FollowMove, Reserve
-from owners.session.actor.surroundings import Surroundings
-from owners.session.turn.run import CLOSED
+from owners.session.handle import ActorHandle
+from owners.session.records import approvals, configuration, inputs, mail, policy
+from owners.session.records.change import Hooks, known_creation, refusal_of, require_session
+from owners.session.records.journal import CLOSED
 from store.crash import Boundary
 from store.database import Db, StorageError
+from store.owner import Store
 from store.rows import Reason
+from store.tables.approvals import Approval, State
 from store.tables.conversation import Session
-from store.tables.operations import Creation
+from store.tables.operations import Creation, Receipt
 
 T = TypeVar("T")
 
@@ -34,13 +39,13 @@ class Create(Message[Creation]):
     order: Order
 
 
-@define
+@frozen
 class Relocation:
     """Every session here has the new workspace stored as its desired one."""
 
-    applied: list[str] = Factory(list)
-    deferred: list[str] = Factory(list)
-    warnings: list[Reason] = Factory(list)
+    applied: Sequence[str]
+    deferred: Sequence[str]
+    warnings: Sequence[Reason]
 
 
 @frozen
@@ -56,45 +61,127 @@ class _CommitMove(Message[list[str]]):
     move: Move
 
 
-class Membership:
+# Changes that reach a session whether or not it has an actor, and start none if they need not.
+
+
+@frozen
+class Visit(Message[int]):
+    session_id: str
+    visit_id: str
+
+
+@frozen
+class EditPolicy(Message[policy.Lineage]):
+    session_id: str
+    etag: str
+    patch: Json
+
+
+@frozen
+class Answer(Message[Approval]):
+    asked: Approval
+    state: State
+    note: str | None
+
+
+@frozen
+class Send(Message[None]):
+    sender_id: str
+    receiver_id: str
+    text: str
+    interim: bool
+
+
+class Owner:
     def __init__(
         self,
         registry: Registry,
-        runtime: Runtime,
+        make_actor: Maker,
+        store: Store,
+        clock: Clock,
         bus: Bus,
+        runtime: Runtime,
+        hooks: Hooks,
         sweeper: Sweeper,
+        pastes: Path,
         workers: trio.Nursery,
-        around: Surroundings,
     ) -> None:
-        self._registry, self._runtime, self._bus = registry, runtime, bus
-        self._sweeper, self._workers, self._around = sweeper, workers, around
+        self._registry, self._make_actor, self._workers = registry, make_actor, workers
+        self._store, self._clock, self._bus, self._runtime = store, clock, bus, runtime
+        self._hooks, self._sweeper, self._pastes = hooks, sweeper, pastes
 
-    async def serve(self) -> NoReturn:
-        await self._registry.mailbox.serve(self._handle)
-
-    async def _handle(self, message: Message[Any]) -> object:
+    async def handle(self, message: Message[Any]) -> object:
         match message:
             case Activate():
-                return await self._registry.activate(message)
+                return await self._registry.activate(message, self._make_actor)
             case Create(order):
                 return await self._create(order)
             case Move(session_id):
                 self._require_available(session_id)
-                actor = await self._registry.activate(Activate(session_id))
-                return self._in_worker(partial(self._move, actor, message))
+                actor = await self._registry.activate(Activate(session_id), self._make_actor)
+                return in_child(self._workers, partial(self._move, actor, message))
             case _CommitMove(move):
                 return await self._commit_move(move)
             case Close(session_id):
                 await self._close(session_id)
-                return None
             case Delete():
                 return await self._begin_deletion(message)
-        raise TypeError(message)
+            case TurnAway():
+                return await self._turn_away(message)
+            case Visit(session_id, visit_id):
+                return await self._visit(session_id, visit_id)
+            case EditPolicy(session_id, etag, patch):
+                job = partial(policy.edit, session_id=session_id, seen_etag=etag, patch=patch)
+                line = await self._store.write(policy.EDIT, job)
+                self._registry.refresh(session_id)
+                return line
+            case Answer():
+                return await self._answer(message)
+            case Send():
+                await self._send(message)
+            case _:
+                raise TypeError(message)
+        return None
 
-    def _in_worker(self, work: Callable[[], Awaitable[T]]) -> Promise[T]:
-        promise = Promise[T]()
-        self._workers.start_soon(promise.keep, work)
-        return promise
+    async def _turn_away(self, sent: TurnAway) -> Receipt:
+        detail = "The session is not ready for input. Retry."
+        is_going = sent.session_id in self._registry.fenced
+        why = being_deleted() if is_going else Refusal("unavailable", "owner_unavailable", detail)
+        facts = sent.session_id, sent.input_id, sent.intake, why, self._clock()
+        receipt = await self._store.write(inputs.ADMIT, lambda db: inputs.admit(db, *facts))
+        assert isinstance(receipt, Receipt)
+        return receipt
+
+    async def _visit(self, session_id: str, visit_id: str) -> int:
+        def visit(db: Db) -> int:
+            if (decided := known_creation(db, session_id, now)) and decided.deleted_at:
+                raise refusal_of(decided)
+            return configuration.visit(db, require_session(db, session_id), visit_id, now)
+
+        now = self._clock()
+        opens = await self._store.write(configuration.VISIT, visit)
+        self._registry.refresh(session_id)
+        self._bus.invalidate(session_id)
+        return opens
+
+    async def _answer(self, answer: Answer) -> Approval:
+        facts = answer.asked.id, answer.state, answer.note, self._clock()
+        try:
+            return await self._store.write(
+                approvals.ANSWER, lambda db: approvals.answer(db, *facts)
+            )
+        finally:
+            self._registry.wake(answer.asked.session_id)
+
+    async def _send(self, letter: Send) -> None:
+        job = partial(mail.send, **asdict(letter))
+        try:
+            self._registry.announce(await self._store.write(mail.SEND, job))
+        except StorageError:
+            self._registry.wake(letter.receiver_id)  # the letter may be there even so
+            raise
+        finally:
+            self._registry.refresh(letter.sender_id)  # which may have paid its debt
 
     def _require_available(self, *session_ids: str) -> None:
         if self._registry.draining:
@@ -111,10 +198,10 @@ class Membership:
             self._require_available(*filter(None, (parent_id, source_id)))
         except Refusal as refusal:
             order = evolve(order, finding=refusal)
-        now, may_exist = self._runtime.clock(), False
+        now, may_exist = self._clock(), False
         try:
-            decision = await self._runtime.ledger.write(
-                creation.CREATE, lambda db: creation.decide(db, order, self._runtime.pastes, now)
+            decision = await self._store.write(
+                creation.CREATE, lambda db: creation.decide(db, order, self._pastes, now)
             )
             may_exist = decision.problem is None and decision.deleted_at is None
             return decision
@@ -128,40 +215,39 @@ class Membership:
                 self._registry.refresh(parent_id)
                 self._registry.wake(order.session_id)
 
-    async def _move(self, actor: Actor, move: Move) -> Relocation:
+    async def _move(self, actor: ActorHandle, move: Move) -> Relocation:
         try:
-            await actor.mailbox.ask(Reserve(move.etag))
+            async with actor.reserved(move.etag):
+                moved = await self._registry.mailbox.report(_CommitMove(move))
         except NotDelivered:
             await actor.exited.wait()  # so that the caller's next try finds a successor
             raise
-        try:
-            moved = await self._registry.mailbox.report(_CommitMove(move))
-        finally:
-            actor.refresh()
-            actor.release()
-        arrivals = dict.fromkeys(moved, Arrival(applied=True))
+        deferred, warnings = set(), dict[str, Reason | None]()
 
-        async def follow(member: Actor) -> None:
+        async def follow(member: ActorHandle) -> None:
             try:
-                arrivals[member.id] = await member.mailbox.ask(FollowMove())
-            except (Refusal, StorageError) as error:
-                warning = Reason("move_not_applied", f"{member.id} will follow later: {error}")
-                arrivals[member.id] = Arrival(applied=False, warning=warning)
+                arrival = await member.follow_move()
+                is_applied, warnings[member.id] = arrival.applied, arrival.warning
+            except REFUSALS as error:
+                detail = f"{member.id} will follow later: {error}"
+                is_applied, warnings[member.id] = False, Reason("move_not_applied", detail)
+            if not is_applied:
+                deferred.add(member.id)
 
         async with trio.open_nursery() as nursery:
             for member_id in self._registry.actors.keys() & moved:
                 nursery.start_soon(follow, self._registry.actors[member_id])
         return Relocation(
-            [member_id for member_id in moved if arrivals[member_id].applied],
-            [member_id for member_id in moved if not arrivals[member_id].applied],
-            [arrival.warning for arrival in arrivals.values() if arrival.warning],
+            [member_id for member_id in moved if member_id not in deferred],
+            [member_id for member_id in moved if member_id in deferred],
+            [*filter(None, map(warnings.get, moved))],
         )
 
     async def _rewrite(self, boundary: Boundary, job: Callable[[Db], list[str]]) -> list[str]:
         """Commit a change to several sessions, and tell them. If it is in doubt, tell everyone."""
         changed: list[str] = []
         try:
-            changed = await self._runtime.ledger.write(boundary, job)
+            changed = await self._store.write(boundary, job)
             return changed
         except StorageError as error:
             changed = list(self._registry.actors) if error.maybe_committed else []
@@ -186,7 +272,7 @@ class Membership:
         return await self._rewrite(moves.DECIDE, decide)
 
     async def _close(self, session_id: str) -> None:
-        now = self._runtime.clock()
+        now = self._clock()
         members = await self._rewrite(
             deletion.CLOSE, lambda db: deletion.close(db, session_id, now)
         )
@@ -194,21 +280,27 @@ class Membership:
             self._registry.actors[member_id].stop(CLOSED, closed)
 
     async def _begin_deletion(self, request: Delete) -> Promise[Deletion]:
-        members = await self._runtime.ledger.read(lambda db: deletion.capture(db, request))
+        members = await self._store.read(lambda db: deletion.capture(db, request))
         self._require_available(*(member.id for member in members))
         actor = self._registry.actors.get(request.session_id)
         if actor and actor.is_busy and not request.subtree:
             raise busy()
         deletion.fence(self._registry, members)
-        return self._in_worker(partial(self._delete, members))
+        return in_child(self._workers, partial(self._delete, members))
 
     async def _delete(self, members: Sequence[Session]) -> Deletion:
         try:
-            return await deletion.delete_fenced(
-                self._registry, self._runtime, self._around, members
-            )
+            return await deletion.delete_fenced(self._registry, members, self._delete_one)
         finally:
             if parent_id := members[-1].parent_id:
                 self._registry.wake(parent_id)
             self._bus.invalidate(*(member.id for member in members), *filter(None, [parent_id]))
             self._sweeper.hurry()
+
+    async def _delete_one(self, member: Session, unchanged: Session | None) -> None:
+        facts = self._hooks, member, unchanged, self._clock()
+        for posted in await self._store.write(
+            deletion.DELETE, lambda db: deletion.delete(db, *facts)
+        ):
+            self._registry.announce(posted)
+        await self._runtime.publish(member.id, None)

@@ -1,46 +1,61 @@
 """The live actors: starting them, waking them, and containing their faults."""
 
 import logging
+from collections.abc import Awaitable, Callable
+from typing import TypeVar
 
 import trio
 from attrs import frozen
 
 from owners.common.bus import Bus
-from owners.common.mailbox import Mailbox, Message
-from owners.common.refusal import Refusal, being_deleted, draining
-from owners.runtime.handle import Runtime
-from owners.session.actor.loop import Actor
-from owners.session.actor.surroundings import Surroundings
-from owners.session.records.change import changed
+from owners.common.mailbox import Mailbox, Message, NotDelivered
+from owners.common.refusal import REFUSALS, Refusal, as_refusal, being_deleted, draining
+from owners.session import views
+from owners.session.handle import ActorHandle
+from owners.session.records.change import Change, Posted, changed
 from owners.session.records.journal import DAEMON_STOPPED
+from owners.session.records.submissions import Intake
 from store.database import StorageError
+from store.owner import Store
+from store.tables.operations import Receipt
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+Maker = Callable[[Change], ActorHandle]
+
 ACTORS_MAX = 1024
+DELIVERY_TRIES_MAX = 3
 FIRST_BACKOFF_SECONDS = 0.5
 BACKOFF_SECONDS_MAX = 30.0
 
 
 @frozen
-class Activate(Message[Actor]):
+class Activate(Message[ActorHandle]):
     session_id: str
     has_news: bool = False
+
+
+@frozen
+class TurnAway(Message[Receipt]):
+    """An input for a session that has no actor, and can get none."""
+
+    session_id: str
+    input_id: str
+    intake: Intake
 
 
 class Registry:
     """Part of the family owner, whose loop alone calls `activate`."""
 
-    def __init__(
-        self, runtime: Runtime, bus: Bus, nursery: trio.Nursery, around: Surroundings
-    ) -> None:
+    def __init__(self, store: Store, bus: Bus, nursery: trio.Nursery) -> None:
         self.mailbox = Mailbox("family owner")
-        self.actors: dict[str, Actor] = {}
+        self.actors: dict[str, ActorHandle] = {}
         """Each stays here until it has exited, so a session never has two."""
         self.fenced: set[str] = set()
         """The sessions that are being deleted."""
         self.draining = False
-        self._runtime, self._bus, self._nursery, self._around = runtime, bus, nursery, around
+        self._store, self._bus, self._nursery = store, bus, nursery
         self._backoffs: dict[str, float] = {}
         self._resting: set[str] = set()
         self._waking: set[str] = set()
@@ -53,9 +68,27 @@ class Registry:
         for actor in actors:
             await actor.exited.wait()
 
-    def open_actor(self, session_id: str) -> Actor | None:
-        """What `activate` would answer at once, without the round trip."""
-        return None if session_id in self.fenced else self.actors.get(session_id)
+    async def deliver(self, session_id: str, send: Callable[[ActorHandle], Awaitable[T]]) -> T:
+        """To the session's actor, or else to its successor."""
+        for _ in range(DELIVERY_TRIES_MAX - 1):
+            actor = None if session_id in self.fenced else self.actors.get(session_id)
+            actor = actor or await self.mailbox.ask(Activate(session_id))
+            try:
+                return await send(actor)
+            except NotDelivered:
+                await actor.exited.wait()
+        return await send(await self.mailbox.ask(Activate(session_id)))
+
+    async def turn_away(self, session_id: str, input_id: str, intake: Intake) -> Receipt:
+        return await self.mailbox.ask(TurnAway(session_id, input_id, intake))
+
+    def announce(self, posted: Posted) -> None:
+        """A letter has been committed, and its receiver should wake."""
+        letter = posted.letter
+        self.wake(letter.session_id)
+        if letter.mail:
+            metadata = views.delivery(letter.mail, letter.session_id, letter.text)
+            self._bus.mail(metadata, *filter(None, [posted.sender, posted.receiver]))
 
     def refresh(self, *session_ids: str | None) -> None:
         """Tell those that have an actor that their stored state has changed."""
@@ -75,38 +108,37 @@ class Registry:
         while session_id in self._waking and not self.draining:
             try:
                 await self.mailbox.ask(Activate(session_id, has_news=True))
-            except (Refusal, StorageError) as error:
-                if isinstance(error, Refusal) and error.is_final:
+            except REFUSALS as error:
+                if as_refusal(error).is_final:
                     self._waking.discard(session_id)
                 else:
                     await trio.sleep(FIRST_BACKOFF_SECONDS)
 
-    async def activate(self, request: Activate) -> Actor:
+    async def activate(self, request: Activate, make: Maker) -> ActorHandle:
         if request.session_id in self.fenced:
-            raise being_deleted(503)  # and a retry will learn how that ended
-        actor = self.actors.get(request.session_id) or await self._start(request.session_id)
+            raise being_deleted("unavailable")  # and a retry will learn how that ended
+        actor = self.actors.get(request.session_id) or await self._start(request.session_id, make)
         if request.has_news:  # which may have come after `_start` had read the session
             self._waking.discard(actor.id)
             actor.refresh()
         return actor
 
-    async def _start(self, session_id: str) -> Actor:
+    async def _start(self, session_id: str, make: Maker) -> ActorHandle:
         if session_id in self._resting:
             detail = "The session keeps failing, and will restart shortly. daemon.log says why."
-            raise Refusal(503, "session_restarting", detail)
-        stored = await self._runtime.ledger.read(lambda db: changed(db, session_id))
+            raise Refusal("unavailable", "session_restarting", detail)
+        stored = await self._store.read(lambda db: changed(db, session_id))
         if self.draining:
             raise draining()
         crowded = len(self.actors) >= ACTORS_MAX
         if crowded and not any(actor.retire_if_idle() for actor in self.actors.values()):
             detail = f"{ACTORS_MAX} sessions are busy or watched. Retry when one is not."
-            raise Refusal(503, "overloaded", detail)
-        actor = Actor(stored, self._runtime, self._bus, self._around)
-        self.actors[session_id] = actor
+            raise Refusal("unavailable", "overloaded", detail)
+        actor = self.actors[session_id] = make(stored)
         self._nursery.start_soon(self._host, actor)
         return actor
 
-    async def _host(self, actor: Actor) -> None:
+    async def _host(self, actor: ActorHandle) -> None:
         """The boundary that keeps one session's fault from the others."""
         started_at, backoff = trio.current_time(), self._backoffs.pop(actor.id, 0.0)
         try:

@@ -71,7 +71,7 @@ def _describe(path: Path, home: Path, status: os.stat_result) -> File:
     )
 
 
-class Surveyor:
+class Storage:
     def __init__(self, store: Store, home: Path) -> None:
         self._store, self._home = store, home
         # One report at a time, since each holds one of the store's few readers for a full scan.
@@ -101,7 +101,7 @@ class Surveyor:
                 await self._turn.acquire()
         except trio.TooSlowError:
             detail = f"Measuring {mend(str(self._home))} took too long. Check its disk, then retry."
-            raise Refusal(503, "storage_unavailable", detail) from None
+            raise Refusal("unavailable", "storage_unavailable", detail) from None
         try:
             return await self._store.read(read)
         finally:

@@ -9,12 +9,12 @@ from typing import NoReturn
 
 import trio
 
-from owners.common.identity import RETENTION_MS
-from owners.runtime.handle import Runtime
-from owners.session.live.spool import Spool
+from owners.common.identity import RETENTION_MS, Clock
+from owners.session.spool import Spool
 from store import database
 from store.crash import Boundary
 from store.database import Db, StorageError
+from store.owner import Store
 from store.tables import approvals, conversation, images, operations, requests, search
 
 log = logging.getLogger(__name__)
@@ -38,8 +38,9 @@ def _remove(path: Path) -> None:
 
 
 class Sweeper:
-    def __init__(self, runtime: Runtime, spool: Spool) -> None:
-        self._runtime, self._spool = runtime, spool
+    def __init__(self, store: Store, clock: Clock, home: Path, spool: Spool) -> None:
+        self._store, self._clock, self._spool = store, clock, spool
+        self._output, self._pastes = home / "output", home / "pastes"
         self._hurried = trio.Event()
         self._thread = trio.CapacityLimiter(1)
 
@@ -57,7 +58,7 @@ class Sweeper:
                 await self._hurried.wait()
 
     async def _sweep(self, *, after_deletion: bool) -> None:
-        ledger, clock = self._runtime.ledger, self._runtime.clock
+        store, clock = self._store, self._clock
         chores: list[Callable[[Db], bool]] = [
             lambda db: operations.forget_expired(db, clock(), ROWS_PER_COMMIT_MAX),
             lambda db: images.forget_unused(db, IMAGES_PER_COMMIT_MAX),
@@ -68,23 +69,23 @@ class Sweeper:
         if after_deletion:  # since it rewrites the whole index, only when that frees something
             chores.insert(0, lambda db: search.tidy(db, PAGES_PER_COMMIT_MAX))
         for chore in chores:
-            while await ledger.write(SWEEP, chore):  # a little at a time, between others' commits
+            while await store.write(SWEEP, chore):  # a little at a time, between others' commits
                 pass
-        ledger.checkpoint_soon()
+        store.checkpoint_soon()
         await self._spool.sweep()
         await self._remove_orphaned_folders()
         await trio.to_thread.run_sync(self._remove_old_output, limiter=self._thread)
 
     def _remove_old_output(self) -> None:
-        oldest_kept = self._runtime.clock() / 1000 - OUTPUT_KEPT_SECONDS
-        for path in self._runtime.output.glob("*/*"):
+        oldest_kept = self._clock() / 1000 - OUTPUT_KEPT_SECONDS
+        for path in self._output.glob("*/*"):
             with suppress(OSError):  # its kernel may be pruning too, and can put anything here
                 if path.lstat().st_mtime < oldest_kept:
                     _remove(path)
 
     async def _remove_orphaned_folders(self) -> None:
         def list_folders() -> list[Path]:
-            found = [*self._runtime.output.glob("*/"), *self._runtime.pastes.glob("*/")]
+            found = [*self._output.glob("*/"), *self._pastes.glob("*/")]
             # No other name was ever a session's, and SQLite refuses one that is not UTF-8.
             return [path for path in found if path.name.isascii()]
 
@@ -95,10 +96,10 @@ class Sweeper:
                 path
                 for path in folders
                 if not conversation.exists(db, path.name)
-                and (path.parent == self._runtime.output or operations.was_deleted(db, path.name))
+                and (path.parent == self._output or operations.was_deleted(db, path.name))
             ]
 
         folders = await trio.to_thread.run_sync(list_folders, limiter=self._thread)
         # Asked of the writer, since a fork makes its folder just before it commits.
-        for orphan in await self._runtime.ledger.write(SWEEP, orphans):
+        for orphan in await self._store.write(SWEEP, orphans):
             await trio.to_thread.run_sync(_remove, orphan, limiter=self._thread)

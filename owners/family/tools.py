@@ -1,61 +1,27 @@
 """The tools with which an agent hands work to children, and talks to its relatives."""
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
 
 import trio
 from attrs import astuple, frozen
 
 from owners.common.identity import new_id
-from owners.common.refusal import Refusal, invalid
-from owners.common.shapes import Json
-from owners.family.creation import DEPTH_MAX, OPEN_CHILDREN_MAX, ChildSession, Order
-from owners.family.deletion import Close
-from owners.session.actor.messages import Recall
-from owners.session.actor.surroundings import Caller
-from owners.tools.declaration import OUTPUT_BYTES_MAX, Intent, Tool, ToolResult, argument
-from store.database import Db, StorageError
+from owners.common.refusal import Refusal, invalid, or_refusal
+from owners.family.creation import DEPTH_MAX, OPEN_CHILDREN_MAX, ChildSession
+from owners.family.handle import Family
+from owners.session.handle import Sessions
+from owners.session.tools import Caller
+from owners.tools.declaration import OUTPUT_BYTES_MAX, ToolResult, Toolset, argument
+from store.database import Db
+from store.owner import Store
 from store.tables import conversation, families, inbox
 from store.tables.conversation import Mail, Session
-
-if TYPE_CHECKING:
-    from owners.family.handle import Family
 
 NAME_CHARS_MAX = 100
 MODEL_CHARS_MAX = 512
 TASK_CHARS_MAX = 32768
 WAIT_MS_DEFAULT = 1_800_000
 WAIT_MS_MAX = 86_400_000
-
-
-@frozen
-class Spawn:
-    name: str
-    task: str
-    model: str | None = argument("Default: yours", default=None)
-
-
-@frozen
-class Wait:
-    name: str
-    timeout_ms: int = argument(default=WAIT_MS_DEFAULT, minimum=1, maximum=WAIT_MS_MAX)
-
-
-@frozen
-class Tell:
-    to: str = argument("A child's or sibling's name, or \"parent\"")
-    text: str = argument()
-    interim: bool = argument("To your parent: this is not your result yet", default=False)
-
-
-@frozen
-class Named:
-    name: str
-
-
-@frozen
-class Nothing:
-    pass
 
 
 def _pick(sessions: list[Session], name: str) -> Session | None:
@@ -91,129 +57,140 @@ def _outcome(db: Db, parent_id: str, name: str) -> tuple[Mail | None, str] | Non
     return None, "It was cancelled or closed, and left no result."
 
 
-def _state(child: Session, status: Json) -> str:
-    if child.closed:
-        return "closed"
-    if reason := status["blocking_reason"]:
-        return f"held up: {reason['detail']}"
-    return "working" if child.owes_result or status["run_id"] else "idle"
+@frozen
+class Agent:
+    """What these tools work with. A child is bound by its parent's policy, so all are harmless."""
+
+    family: Family
+    sessions: Sessions
+    store: Store
+    redact: Callable[[str], str]
+    """For what one agent gives another. A cell may have read a secret without showing it."""
+    caller: Caller
+
+    @property
+    def id(self) -> str:
+        return self.caller.session_id
+
+    async def child(self, name: str) -> Session:
+        return await self.store.read(lambda db: _child(db, self.id, name))
 
 
-class AgentTools:
-    def __init__(self, family: "Family", caller: Caller) -> None:
-        self._family, self._caller, self._own_id = family, caller, caller.session_id
+TOOLS = Toolset[Agent]()
 
-    def tools(self) -> list[Tool]:
-        spawn = (
-            "Start a child agent in this workspace, and return at once. It sees only `task`, and "
-            "its result comes to you as a message. For independent parts of a large job. "
-            f"At most {OPEN_CHILDREN_MAX} open children, nested {DEPTH_MAX} deep."
-        )
-        wait = (
-            "Wait for a child's result, and return it. In a cell, gather several, and raise the "
-            "cell's own timeout_ms."
-        )
-        tell = "Send an agent a message. One to your parent counts as your result."
-        return [
-            _tool("spawn_agent", spawn, "unknown", Spawn, self._spawn),
-            _tool("wait_agent", wait, "read", Wait, self._wait),
-            _tool("list_agents", "List your children.", "list", Nothing, self._list),
-            _tool("message_agent", tell, "unknown", Tell, self._tell),
-            _tool("cancel_agent", "Stop a child's current work.", "unknown", Named, self._cancel),
-            _tool(
-                "close_agent", "End a child and its own for good.", "unknown", Named, self._close
-            ),
-        ]
 
-    async def _find_child(self, name: str) -> Session:
-        return await self._family.ledger.read(lambda db: _child(db, self._own_id, name))
+@TOOLS.declare(
+    "spawn_agent",
+    "Start a child agent in this workspace, and return at once. It sees only `task`, and "
+    "its result comes to you as a message. For independent parts of a large job. "
+    f"At most {OPEN_CHILDREN_MAX} open children, nested {DEPTH_MAX} deep.",
+    "unknown",
+    "harmless",
+)
+@frozen
+class Spawn:
+    name: str
+    task: str
+    model: str | None = argument("Default: yours", default=None)
 
-    async def _spawn(self, given: Spawn, stop: trio.Event) -> ToolResult:
-        given = Spawn(*(self._family.redact(text or "") for text in astuple(given)))
-        if not (0 < len(given.name) <= NAME_CHARS_MAX and given.name.isprintable()):
+    async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
+        name, task, model = (agent.redact(text or "") for text in astuple(self))
+        if not (0 < len(name) <= NAME_CHARS_MAX and name.isprintable()):
             raise invalid(f"A name is one line of 1 to {NAME_CHARS_MAX} characters.")
-        if len(given.task) > TASK_CHARS_MAX:
+        if len(task) > TASK_CHARS_MAX:
             raise invalid(f"A task is {TASK_CHARS_MAX} characters at most. Put more in a file.")
-        if len(given.model or "") > MODEL_CHARS_MAX:
+        if len(model) > MODEL_CHARS_MAX:
             raise invalid("No model has so long a name.")
-        if given.model and await self._family.escapes_budget(self._own_id, given.model):
-            raise invalid("That model has no known price, and you have a budget. Omit `model`.")
-        intent = ChildSession(
-            "child", self._own_id, given.name, given.name, new_id(), given.task, given.model or None
-        )
-        decision = await self._family.create(Order(new_id(), intent, by_parent=True))
-        if decision.problem:
-            raise Refusal.repeating(decision.problem)
-        return ToolResult("ok", f"Started {given.name}, {decision.id}.")
+        intent = ChildSession("child", agent.id, name, name, new_id(), task, model or None)
+        return ToolResult("ok", f"Started {name}, {await agent.family.spawn(intent)}.")
 
-    async def _wait(self, given: Wait, stop: trio.Event) -> ToolResult:
+
+@TOOLS.declare(
+    "wait_agent",
+    "Wait for a child's result, and return it. In a cell, gather several, and raise the "
+    "cell's own timeout_ms.",
+    "read",
+    "harmless",
+)
+@frozen
+class Wait:
+    name: str
+    timeout_ms: int = argument(default=WAIT_MS_DEFAULT, minimum=1, maximum=WAIT_MS_MAX)
+
+    async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
         async def until_stopped() -> None:
             await stop.wait()
             waiting.cancel_scope.cancel()
 
         result = None
         async with trio.open_nursery() as waiting:
-            waiting.cancel_scope.relative_deadline = given.timeout_ms / 1000
+            waiting.cancel_scope.relative_deadline = self.timeout_ms / 1000
             waiting.start_soon(until_stopped)
-            result = await _explaining(self._collect(given.name))
+            result = await or_refusal(self._collect(agent))
             waiting.cancel_scope.cancel()
-        unfinished = f"{given.name} is still working. Its result will come as a message."
+        if isinstance(result, Refusal):
+            raise result
+        unfinished = f"{self.name} is still working. Its result will come as a message."
         return result or ToolResult("interrupted" if stop.is_set() else "error", unfinished)
 
-    async def _collect(self, name: str) -> ToolResult:
+    async def _collect(self, agent: Agent) -> ToolResult:
         while True:
-            news = self._caller.news
-            if found := await self._family.ledger.read(lambda db: _outcome(db, self._own_id, name)):
+            news = agent.caller.news
+            if found := await agent.store.read(lambda db: _outcome(db, agent.id, self.name)):
                 break
             await news.wait()
         mail, text = found
         if mail is None or mail.reports_failure:
-            return ToolResult("error", f"{name}: {text}")
+            return ToolResult("error", f"{self.name}: {text}")
         if len(text.encode()) <= OUTPUT_BYTES_MAX:  # so the model is not shown it a second time
-            self._caller.letters_read |= {mail.id}
+            agent.caller.letters_read |= {mail.id}
         return ToolResult("ok", text)
 
-    async def _list(self, given: Nothing, stop: trio.Event) -> ToolResult:
-        children = await self._family.ledger.read(lambda db: families.children(db, self._own_id))
-        lines = [
-            f"{child.address}, {child.id}: {_state(child, self._family.summary(child)['status'])}"
-            for child in children
-        ]
+
+@TOOLS.declare("list_agents", "List your children.", "list", "harmless")
+@frozen
+class List:
+    async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
+        children = await agent.store.read(lambda db: families.children(db, agent.id))
+        lines = [f"{c.address}, {c.id}: {agent.family.state_of(c)}" for c in children]
         return ToolResult("ok", "\n".join(lines) or "You have no children.")
 
-    async def _tell(self, given: Tell, stop: trio.Event) -> ToolResult:
-        receiver_id = await self._family.ledger.read(
-            lambda db: _relative(db, self._own_id, given.to)
-        )
-        await self._family.send(
-            self._own_id, receiver_id, self._family.redact(given.text), interim=given.interim
-        )
+
+@TOOLS.declare(
+    "message_agent",
+    "Send an agent a message. One to your parent counts as your result.",
+    "unknown",
+    "harmless",
+)
+@frozen
+class Tell:
+    to: str = argument("A child's or sibling's name, or \"parent\"")
+    text: str = argument()
+    interim: bool = argument("To your parent: this is not your result yet", default=False)
+
+    async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
+        receiver_id = await agent.store.read(lambda db: _relative(db, agent.id, self.to))
+        await agent.family.send(agent.id, receiver_id, agent.redact(self.text), self.interim)
         return ToolResult("ok", "Sent.")
 
-    async def _cancel(self, given: Named, stop: trio.Event) -> ToolResult:
-        await self._family.ask((await self._find_child(given.name)).id, Recall())
-        self._caller.alert()  # a cell may be waiting for it
-        return ToolResult("ok", f"Cancelled {given.name}. Send it a message to give it new work.")
 
-    async def _close(self, given: Named, stop: trio.Event) -> ToolResult:
-        await self._family.mailbox.ask(Close((await self._find_child(given.name)).id))
-        self._caller.alert()
-        return ToolResult("ok", f"Closed {given.name}. Its history is kept.")
+@TOOLS.declare("cancel_agent", "Stop a child's current work.", "unknown", "harmless")
+@frozen
+class Cancel:
+    name: str
 
-
-async def _explaining(work: Awaitable[ToolResult]) -> ToolResult:
-    try:
-        return await work
-    except (Refusal, StorageError) as refusal:
-        return ToolResult("error", str(refusal))
+    async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
+        await agent.sessions.recall((await agent.child(self.name)).id)
+        agent.caller.alert()  # a cell may be waiting for it
+        return ToolResult("ok", f"Cancelled {self.name}. Send it a message to give it new work.")
 
 
-def _tool(
-    name: str,
-    description: str,
-    intent: Intent,
-    arguments: type[Any],
-    handler: Callable[[Any, trio.Event], Awaitable[ToolResult]],
-) -> Tool:
-    """A child is bound by its parent's policy, so none of these needs an approval."""
-    return Tool(name, description, intent, arguments, handler, "harmless")
+@TOOLS.declare("close_agent", "End a child and its own for good.", "unknown", "harmless")
+@frozen
+class Close:
+    name: str
+
+    async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
+        await agent.family.close((await agent.child(self.name)).id)
+        agent.caller.alert()
+        return ToolResult("ok", f"Closed {self.name}. Its history is kept.")

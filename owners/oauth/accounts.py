@@ -36,7 +36,7 @@ def add(settings: Snapshot, account: Account) -> Json:
             return _replacing(account_id, account)
     if len(accounts) >= ACCOUNTS_MAX:
         detail = f"There are {ACCOUNTS_MAX} accounts already. Log out of one first."
-        raise Refusal(409, "too_many_accounts", detail)
+        raise Refusal("conflict", "too_many_accounts", detail)
     return _replacing(f"{account.provider}-{new_id()}", account)
 
 
@@ -51,8 +51,10 @@ def swap(settings: Snapshot, account_id: str, old: Account, new: Account) -> Jso
 
 def remove(settings: Snapshot, account_id: str) -> Json:
     if account_id not in settings.secrets.accounts:
-        raise Refusal(404, "account_not_found", "No account has this ID. Read /auth to find it.")
+        raise Refusal(
+            "missing", "account_not_found", "No account has this ID. Read /auth to find it."
+        )
     if users := users_of(settings, account_id):
         detail = f"Profiles use this account. Change or remove them first: {', '.join(users)}."
-        raise Refusal(409, "account_in_use", detail)
+        raise Refusal("conflict", "account_in_use", detail)
     return {"accounts": {account_id: None}}

@@ -115,5 +115,5 @@ async def _listen(port: int | None) -> tuple[trio.SocketListener | None, str]:
 
 def not_waiting() -> Refusal:
     return Refusal(
-        409, "login_not_waiting", "This login is not waiting for a code. Read its state."
+        "conflict", "login_not_waiting", "This login is not waiting for a code. Read its state."
     )

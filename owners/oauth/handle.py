@@ -9,6 +9,7 @@ import trio
 from attrs import evolve, field, frozen
 
 from owners.common import identity
+from owners.common.clients import Clients
 from owners.common.identity import Clock
 from owners.common.mailbox import Mailbox, Message
 from owners.common.refusal import Refusal, draining
@@ -19,7 +20,6 @@ from owners.oauth.peer import Peer
 from owners.oauth.providers import Form
 from owners.oauth.running import run_flow
 from owners.oauth.tokens import SAVE_RETRY_SECONDS, Tokens
-from owners.runtime.models.transport import Clients
 from owners.settings.handle import Settings
 from store.crash import Boundary
 from store.database import StorageError
@@ -118,7 +118,13 @@ class OAuth:
         found = await self._mailbox.ask(_Cancel(login_id))
         if isinstance(found, Flow) and not await _briefly(found.ended):
             detail = f"The login is stopping, but its outcome is not stored yet. {found.progress}"
-            raise Refusal(503, "storage_unavailable", detail)
+            raise Refusal("unavailable", "storage_unavailable", detail)
+
+    async def overview(self) -> Json:
+        return views.auth(await self._settings.read())
+
+    async def remove_account(self, account_id: str) -> None:
+        await self._settings.amend_credentials(lambda now: accounts.remove(now, account_id))
 
     def _view(self, found: Flow | Login) -> Json:
         return views.login(found, self._settings.latest)
@@ -134,7 +140,7 @@ class OAuth:
                 found = await self._find(login_id)
                 if etag != views.etag(self._view(found)):
                     detail = "The login has changed. Read it again."
-                    raise Refusal(412, "precondition_failed", detail)
+                    raise Refusal("stale", "precondition_failed", detail)
                 if not isinstance(found, Flow):
                     raise not_waiting()
                 found.paste(response)
@@ -163,7 +169,7 @@ class OAuth:
 
     async def _find(self, login_id: str) -> Flow | Login:
         if (found := await self._look_up(login_id)) is None:
-            raise Refusal(404, "login_not_found", "No login has this ID.")
+            raise Refusal("missing", "login_not_found", "No login has this ID.")
         return found
 
     async def _admit(self, login_id: str, request: Json) -> tuple[Flow | Login, bool]:
@@ -171,7 +177,9 @@ class OAuth:
         if found := await self._look_up(login_id):
             record = found.record if isinstance(found, Flow) else found
             if not hmac.compare_digest(record.fingerprint, fingerprint):
-                raise Refusal(409, "login_conflict", "This ID is another login's. Use a new one.")
+                raise Refusal(
+                    "conflict", "login_conflict", "This ID is another login's. Use a new one."
+                )
             return found, False
         identity.require_fresh(login_id, now := self._clock())
         kind, form = providers.read_request(request)
@@ -179,7 +187,7 @@ class OAuth:
             raise draining()
         if sum(not flow.stopped for flow in self._flows.values()) >= FLOWS_MAX:
             detail = f"{FLOWS_MAX} logins are under way. Finish or cancel one first."
-            raise Refusal(429, "too_many_logins", detail)
+            raise Refusal("full", "too_many_logins", detail)
         expires_at = now + FLOW_MS_MAX
         forget_at = rules.forget_at(login_id, expires_at)
         record = Login(login_id, request["provider"], fingerprint, expires_at, forget_at)

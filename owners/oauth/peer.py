@@ -8,9 +8,9 @@ import orjson
 import trio
 from attrs import field, frozen
 
+from owners.common.clients import Clients, Untrusted
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json
-from owners.runtime.models.transport import Clients, Untrusted
 
 REQUEST_SECONDS_MAX = 30.0
 BODY_BYTES_MAX = 256 * 1024
@@ -20,12 +20,12 @@ UNTRUSTED = "issuer_untrusted"
 
 
 def failure(code: str, detail: str) -> Refusal:
-    return Refusal(409, code, detail)
+    return Refusal("conflict", code, detail)
 
 
 def unavailable(detail: str) -> Refusal:
     """A failure that may pass."""
-    return Refusal(503, "issuer_unavailable", detail)
+    return Refusal("unavailable", "issuer_unavailable", detail)
 
 
 def printable(text: str) -> str:

@@ -34,4 +34,4 @@ def refuse_if_expired(unknown_id: str, now: int) -> None:
         return
     if is_dated and now - _minted_at(unknown_id) > RETENTION_MS:
         detail = "This login's ID is over 15 minutes old. Log in under a new one."
-        raise Refusal(410, "identity_expired", detail)
+        raise Refusal("gone", "identity_expired", detail)

@@ -15,7 +15,7 @@ from owners.oauth.providers import Form
 from owners.oauth.tokens import SAVE_RETRY_SECONDS, load_grants
 from owners.settings.accounts import Account
 from owners.settings.groups import Snapshot
-from owners.settings.handle import AmendCredentials, Settings
+from owners.settings.handle import Settings
 from store.database import StorageError
 from store.rows import Reason
 from store.tables.logins import Outcome
@@ -54,7 +54,7 @@ async def _save(flow: Flow, account: Account, settings: Settings) -> Outcome:
 
     while True:
         try:
-            saved = await settings.mailbox.ask(AmendCredentials(decide))
+            saved = await settings.amend_credentials(decide)
         except (StorageError, Refusal) as error:
             if isinstance(error, Refusal) and error.is_final:
                 raise

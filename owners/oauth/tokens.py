@@ -6,15 +6,15 @@ from importlib import import_module
 
 import trio
 
+from owners.common.clients import Clients
 from owners.common.identity import Clock
 from owners.common.mailbox import Promise
 from owners.common.refusal import Refusal
 from owners.oauth import accounts
 from owners.oauth.peer import UNTRUSTED, Peer
-from owners.runtime.models.transport import Clients, login_required
 from owners.settings.accounts import Account
 from owners.settings.groups import ACCOUNTS_MAX
-from owners.settings.handle import AmendCredentials, ReadSettings, Settings
+from owners.settings.handle import Settings
 from store.database import StorageError
 
 log = logging.getLogger(__name__)
@@ -95,10 +95,12 @@ class Tokens:
             would_login_help = refusal.is_final and refusal.problem.code != UNTRUSTED
             result = login_required(str(refusal)) if would_login_help else refusal
         except StorageError as error:
-            result = Refusal(503, error.code, str(error))
+            result = Refusal("unavailable", error.code, str(error))
         except Exception:
             log.exception("A token refresh failed")
-            result = Refusal(500, "internal_error", "creche has hit a bug. daemon.log has more.")
+            result = Refusal(
+                "broken", "internal_error", "creche has hit a bug. daemon.log has more."
+            )
 
         async def reply() -> Account:
             if isinstance(result, Refusal):
@@ -111,19 +113,25 @@ class Tokens:
         await load_grants()
         from owners.oauth.grants import refresh
 
-        settings = await self._settings.mailbox.ask(ReadSettings())
+        settings = await self._settings.read()
         old = settings.secrets.accounts.get(account_id)
         if old is None or old.access_token != stale.access_token or not _can_refresh(old):
             return old or stale  # a logout, a login or an editor came first
         new = await refresh(old, Peer(self._clients), self._clock)
-        swap = AmendCredentials(partial(accounts.swap, account_id=account_id, old=old, new=new))
+        swap = partial(accounts.swap, account_id=account_id, old=old, new=new)
         while True:
             try:
-                return (await self._settings.mailbox.ask(swap)).secrets.accounts.get(
+                return (await self._settings.amend_credentials(swap)).secrets.accounts.get(
                     account_id, new
                 )
             except (StorageError, Refusal) as error:  # the old refresh token is spent, so hold on
                 detail = f"The account's new token is not saved yet. {error}"
-                self._refreshes[account_id].refuse(Refusal(503, "storage_unavailable", detail))
+                self._refreshes[account_id].refuse(
+                    Refusal("unavailable", "storage_unavailable", detail)
+                )
                 self._refreshes[account_id] = Promise()
                 await trio.sleep(SAVE_RETRY_SECONDS)
+
+
+def login_required(why: str) -> Refusal:
+    return Refusal("conflict", "provider_login_required", f"{why} Run `creche login`.")

@@ -83,13 +83,15 @@ class Contexts:
     def latest(self, session_id: str) -> PreparedContext | None:
         return self._latest.get(session_id)
 
-    def publish(self, session_id: str, context: PreparedContext) -> None:
-        self.forget(session_id)
+    def publish(self, session_id: str, context: PreparedContext | None) -> None:
+        self._forget(session_id)
+        if context is None:
+            return
         while self._latest and (len(self._latest) >= SNAPSHOTS_MAX or self._weight > WEIGHT_MAX):
-            self.forget(next(iter(self._latest)))
+            self._forget(next(iter(self._latest)))
         self._latest[session_id] = context
         self._weight += context.weight
 
-    def forget(self, session_id: str) -> None:
+    def _forget(self, session_id: str) -> None:
         if context := self._latest.pop(session_id, None):
             self._weight -= context.weight

@@ -2,7 +2,6 @@
 
 import logging
 import os
-from collections.abc import Callable, Collection
 from contextlib import suppress
 from typing import NoReturn
 
@@ -10,12 +9,13 @@ import attrs
 import orjson
 import trio
 
-from owners.common.secrets import redact
 from owners.common.shapes import Json
+from owners.session import views
 from owners.settings.handle import Settings
+from owners.workspace.handle import Workspaces
 from owners.workspace.kernel.launch import Launch, hang_up, without_secrets
-from owners.workspace.programs import Programs
 from store.database import StorageError
+from store.tables.approvals import Approval
 from store.tables.conversation import Session
 
 log = logging.getLogger(__name__)
@@ -29,20 +29,18 @@ _FEED_ONE_LINE = ("/bin/sh", "-c", 'head -n 1 | exec "$@" >/dev/null 2>&1; echo 
 
 
 class Notifier:
-    def __init__(
-        self, settings: Settings, secrets: Callable[[], Collection[str]], programs: Programs
-    ) -> None:
-        self._settings, self._secrets, self._programs = settings, secrets, programs
+    def __init__(self, settings: Settings, workspaces: Workspaces) -> None:
+        self._settings, self._workspaces = settings, workspaces
         self._queue, self._events = trio.open_memory_channel[Json](QUEUED_EVENTS_MAX)
 
     def turn_ended(self, session: Session, answer: str = "") -> None:
         if session.last_turn and self._command():
-            answer = redact(answer, self._secrets())[:ANSWER_CHARS_MAX]
+            answer = self._settings.redact(answer)[:ANSWER_CHARS_MAX]
             self._tell("turn_ended", session, turn=attrs.asdict(session.last_turn), answer=answer)
 
-    def approval_waits(self, session: Session, approval: Json) -> None:
+    def approval_waits(self, session: Session, approval: Approval) -> None:
         if self._command():
-            self._tell("approval_waiting", session, approval=approval)
+            self._tell("approval_waiting", session, approval=views.approval(approval))
 
     def _command(self) -> list[str]:
         return self._settings.latest.groups.policy.notify_command
@@ -50,7 +48,7 @@ class Notifier:
     def _tell(self, event: str, session: Session, **facts: object) -> None:
         about = {
             "id": session.id,
-            "name": redact(session.name or session.automatic_name, self._secrets()),
+            "name": self._settings.redact(session.name or session.automatic_name),
             "workspace": session.workspace,
             "parent_id": session.parent_id,
         }
@@ -76,7 +74,9 @@ class Notifier:
     async def _send(self, command: list[str], event: Json) -> int:
         program = os.path.expanduser(command[0])  # noqa: ASYNC240
         arguments = ["/", *_FEED_ONE_LINE, program, *command[1:]]
-        environment = without_secrets(await self._programs.environment(), self._secrets())
+        environment = without_secrets(
+            await self._workspaces.environment(), self._settings.secrets()
+        )
         process = await Launch("keeper", arguments, environment, {}).spawn()
         assert process.stdin and process.stdout
         try:

@@ -1,10 +1,10 @@
-"""The tool that puts a session's whole transcript, compacted or not, within its model's reach."""
+"""Who calls a tool, and the tool that puts a session's whole transcript within its reach."""
 
 import trio
-from attrs import frozen
+from attrs import Factory, define, frozen
 
 from owners.common.text import head
-from owners.tools.declaration import Tool, ToolResult, argument
+from owners.tools.declaration import ToolResult, Toolset, argument
 from store.database import Db
 from store.owner import Store
 from store.tables import conversation, search
@@ -15,13 +15,19 @@ PAGE_BYTES_MAX = 8 * 1024  # small, since it is used when the window is tight
 POSITION_MAX = 2**53
 
 
-@frozen
-class Arguments:
-    query: str | None = argument("Words to find", default=None)
-    position: int | None = argument(
-        "Or: read from here", default=None, minimum=1, maximum=POSITION_MAX
-    )
-    offset: int = argument("Characters to skip there", default=0, minimum=0)
+@define
+class Caller:
+    """Who calls a tool. The runtime supplies it, so a model cannot act as anyone else."""
+
+    session_id: str
+    letters_read: frozenset[str] = frozenset()
+    """Those that a tool has shown the model while they were still in the inbox."""
+    news: trio.Event = Factory(trio.Event)
+    """Set, and then replaced, whenever another owner has written something for the session."""
+
+    def alert(self) -> None:
+        self.news.set()
+        self.news = trio.Event()
 
 
 def _find(db: Db, session_id: str, query: str) -> str:
@@ -41,16 +47,28 @@ def _read(db: Db, session_id: str, position: int, offset: int) -> str:
     return f"{page}\n[Go on with offset {following}.]" if following < len(text) else page
 
 
-def history_tool(ledger: Store, session_id: str) -> Tool:
-    async def handler(given: Arguments, stop: trio.Event) -> ToolResult:
-        position, query = given.position, (given.query or "").strip()
-        if position is not None:
-            return ToolResult(
-                "ok", await ledger.read(lambda db: _read(db, session_id, position, given.offset))
-            )
-        if query:
-            return ToolResult("ok", await ledger.read(lambda db: _find(db, session_id, query)))
-        return ToolResult("error", "Give a query, or a position.")
+TOOLS = Toolset[tuple[Store, Caller]]()
 
-    description = "Search this whole conversation, compacted parts included, or read one position."
-    return Tool(NAME, description, "search", Arguments, handler, "harmless")
+
+@TOOLS.declare(
+    NAME,
+    "Search this whole conversation, compacted parts included, or read one position.",
+    "search",
+    "harmless",
+)
+@frozen
+class SearchHistory:
+    query: str | None = argument("Words to find", default=None)
+    position: int | None = argument(
+        "Or: read from here", default=None, minimum=1, maximum=POSITION_MAX
+    )
+    offset: int = argument("Characters to skip there", default=0, minimum=0)
+
+    async def run(self, context: tuple[Store, Caller], stop: trio.Event) -> ToolResult:
+        store, own_id = context[0], context[1].session_id
+        if (position := self.position) is not None:
+            text = await store.read(lambda db: _read(db, own_id, position, self.offset))
+            return ToolResult("ok", text)
+        if query := (self.query or "").strip():
+            return ToolResult("ok", await store.read(lambda db: _find(db, own_id, query)))
+        return ToolResult("error", "Give a query, or a position.")

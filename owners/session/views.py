@@ -1,36 +1,36 @@
 """The protocol's shapes for stored records. Events and replies share them."""
 
 from collections.abc import Iterator
-from http import HTTPStatus
 
 import attrs
 import orjson
+from attrs import frozen
 
 from owners.common.identity import timestamp
 from owners.common.shapes import Json, size
 from owners.common.text import fit
 from owners.runtime.models.projection import parse_arguments
 from store.rows import Problem, Reason
+from store.tables.approvals import Approval
 from store.tables.conversation import PREVIEW_CHARS_MAX, Entry, Mail, Spent, Usage
 from store.tables.images import Image
-from store.tables.operations import Creation, Receipt
+from store.tables.operations import Creation, Receipt, Waiting
+from store.tables.requests import Numbered, Quota
 
 CHECKPOINT_KINDS = ("user", "assistant", "tool_call")
 _TEXT_FIELDS = {"tool_call": "arguments", "tool_result": "result"}
 
 
+@frozen
+class Rejection:
+    """Stands in a view for a problem document, or its status. The front end fills it in."""
+
+    problem: Problem
+    status_only: bool = False
+
+
 def reason(why: Reason | None) -> Json | None:
     return {"code": why.code, "detail": why.detail} if why else None
-
-
-def problem(refused: Problem) -> Json:
-    return {
-        "type": "about:blank",
-        "title": HTTPStatus(refused.status).phrase,
-        "status": refused.status,
-        "code": refused.code,
-        "detail": refused.detail,
-    }
 
 
 def preview(text: str, transcript_count: int) -> Json:
@@ -52,7 +52,7 @@ def creation_decision(decided: Creation) -> Json:
         "kind": "creation",
         "session_id": decided.id,
         "admission": "rejected" if decided.problem else "accepted",
-        "http_status": decided.problem.status if decided.problem else 201,
+        "http_status": Rejection(decided.problem, status_only=True) if decided.problem else 201,
         "creation": provenance(decided),
         "decided_at": timestamp(decided.decided_at),
         "deleted_at": timestamp(decided.deleted_at),
@@ -66,8 +66,8 @@ def receipt(found: Receipt) -> Json:
         "session_id": input.session_id,
         "kind": input.kind,
         "admission": "rejected" if input.problem else "accepted",
-        "http_status": input.problem.status if input.problem else 202,
-        "problem": input.problem and problem(input.problem),
+        "http_status": Rejection(input.problem, status_only=True) if input.problem else 202,
+        "problem": input.problem and Rejection(input.problem),
         "accepted_at": None if input.problem else timestamp(input.decided_at),
         "acceptance_order": input.acceptance_order,
         "delivery": input.delivery,
@@ -82,6 +82,18 @@ def receipt(found: Receipt) -> Json:
             "ended_at": timestamp(turn.ended_at),
             "outcome": reason(turn.outcome),
         },
+    }
+
+
+def pending(input: Waiting) -> Json:
+    return {
+        "id": input.id,
+        "kind": input.kind,
+        "preview": preview(input.preview, 0),
+        "accepted_at": timestamp(input.decided_at),
+        "acceptance_order": input.acceptance_order,
+        "delivery": "pending",
+        "blocking_reason": reason(input.blocking_reason),
     }
 
 
@@ -167,7 +179,7 @@ def turn_type(stored: Entry) -> str | None:
         return "webhook" if mail.kind == "webhook" else "agent"
     if stored.input_id:
         return "continue" if stored.kind == "continuation" else "user"
-    return "scheduled" if stored.detail.origin == "schedule" else None
+    return "scheduled" if stored.detail.is_prompt else None
 
 
 def _url(session_id: str, stored: Entry) -> str:
@@ -263,3 +275,81 @@ def tool_event(session_id: str, result: Entry, arguments_text: str, bytes_max: i
         "content_complete": False,
         "reference": references(session_id, result)[0],
     }
+
+
+def approval(asked: Approval, arguments_chars_max: int | None = None) -> Json:
+    fits = arguments_chars_max is None or len(asked.arguments) <= arguments_chars_max
+    return {
+        "id": asked.id,
+        "session_id": asked.session_id,
+        "root_id": asked.root_id,
+        "state": asked.state,
+        "tool": asked.tool,
+        "summary": asked.summary,
+        "arguments": orjson.Fragment(asked.arguments) if fits else None,
+        "workspace": asked.workspace,
+        "outside_sandbox": asked.unconfined,
+        "from_cell": asked.from_cell,
+        "requested_at": timestamp(asked.requested_at),
+        "expires_at": timestamp(asked.expires_at),
+        "decided_at": timestamp(asked.decided_at),
+        "note": asked.note,
+    }
+
+
+POSITIONS_MAX = 200
+
+
+def _tokens(observed: int | None, estimated: int | None = None) -> Json:
+    source = "provider" if observed is not None else "estimate" if estimated is not None else None
+    return {"estimated": estimated, "observed": observed, "source": source}
+
+
+def request(numbered: Numbered) -> Json:
+    sent = numbered.request
+    seen, (first, last) = sent.observed, sent.positions
+    return {
+        "sequence": numbered.sequence,
+        "kind": sent.kind,
+        "provider": sent.provider,
+        "provider_profile": sent.profile,
+        "account_id": sent.account_id,
+        "model": sent.model,
+        "run_id": sent.run_id,
+        "started_at": timestamp(sent.started_at),
+        "ended_at": timestamp(sent.ended_at),
+        "outcome": "failed" if sent.failure else "completed",
+        "http_status": sent.http_status,
+        "failure": reason(sent.failure),
+        "prompt_tokens": _tokens(seen.prompt, sent.estimated.prompt),
+        "completion_tokens": _tokens(seen.completion, sent.estimated.completion),
+        "cached_tokens": _tokens(seen.cached),
+        "cache_creation_tokens": _tokens(seen.cache_write),
+        "cache_write_5m_tokens": _tokens(None),
+        "cache_write_1h_tokens": _tokens(None),
+        "reasoning_tokens": _tokens(seen.reasoning),
+        "cost_usd": sent.cost_usd,
+        "head_hash": sent.head_hash,
+        "input_count": sent.input_count,
+        "replaced_input_count": None,
+        "projection_hash": None,
+        "strategy": None,
+        "cache_marks": sent.cache_marks,
+        "transcript_positions": list(range(first, last + 1)[-POSITIONS_MAX:]),
+    }
+
+
+def quota(reading: Quota) -> Json:
+    is_spent = reading.used_percent is not None and reading.used_percent >= 100
+    return {
+        "sequence": reading.sequence,
+        "provider": reading.provider,
+        "account_id": reading.account_id,
+        "limit_id": reading.limit_id,
+        "label": reading.label,
+        "used_percent": reading.used_percent,
+        "resets_at": timestamp(reading.resets_at),
+        "observed_at": timestamp(reading.observed_at),
+        "status": "exhausted" if is_spent else "ok",
+        "source": "response headers",
+    } | dict.fromkeys(("plan", "window_label", "window_seconds", "scope", "error"))

@@ -1,6 +1,6 @@
 """The settings owner. It runs under the home lock, and alone reads and writes the two files."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ from attrs import field, frozen
 
 from owners.common.mailbox import Mailbox, Message
 from owners.common.refusal import Refusal, invalid
+from owners.common.secrets import redact
 from owners.common.shapes import Json, merge_patch
 from owners.settings.files import SettingsFiles
 from owners.settings.groups import CREDENTIALS, Documents, Groups, Secrets, Snapshot
@@ -20,8 +21,8 @@ RETIRED_SECRETS_MAX = 1000
 
 
 @frozen
-class ReadSettings(Message[Snapshot]):
-    """Read from disk, so that an edit by hand takes effect without a restart."""
+class _Read(Message[Snapshot]):
+    pass
 
 
 @frozen
@@ -34,21 +35,18 @@ class PatchSettings(Message[Snapshot]):
 
 
 @frozen
-class Rehearse(Message[tuple[Snapshot, Snapshot]]):
-    """The settings as they are, and as the patch would leave them. Nothing is saved."""
-
+class _Rehearse(Message[tuple[Snapshot, Snapshot]]):
     request: PatchSettings
 
 
 @frozen
-class AmendCredentials(Message[Snapshot]):
+class _Amend(Message[Snapshot]):
     decide: Callable[[Snapshot], Json]
-    """Runs under the lock, and returns a merge patch of creds.json, or raises a refusal."""
 
 
 def _changed(group: str) -> Refusal:
     detail = f"The {group} settings have changed. Read them, and patch again."
-    return Refusal(412, "precondition_failed", detail)
+    return Refusal("stale", "precondition_failed", detail)
 
 
 def _still_resolves(candidate: Snapshot, probed: Server) -> bool:
@@ -59,17 +57,39 @@ def _still_resolves(candidate: Snapshot, probed: Server) -> bool:
 
 
 class Settings:
-    def __init__(self, home: Path, held: Held, signing_key: bytes) -> None:
-        self.mailbox = Mailbox("settings owner")
+    def __init__(self, home: Path, held: Held, signing_key: bytes, tokens: Collection[str]) -> None:
+        self._mailbox, self._tokens = Mailbox("settings owner"), tokens
         self.latest = Snapshot(Groups(), Secrets(), signing_key)
         """As last read or saved: whole, but blind to an edit by hand since then."""
-        self.known_secrets: dict[str, None] = {}
-        """Every secret in use, after those lately retired, for whoever must keep them out."""
+        self._known_secrets: dict[str, None] = {}
+        """Every secret in use, after those lately retired."""
         self._files, self._held = SettingsFiles(home), held
         self._thread = trio.CapacityLimiter(1)
         self._on_disk: Documents = {}
         self._documents: Documents = {}
         """The same, but with what each secret is for, even if that could not be written."""
+
+    async def read(self) -> Snapshot:
+        """From the disk, so that an edit by hand takes effect without a restart."""
+        return await self._mailbox.ask(_Read())
+
+    async def patch(self, request: PatchSettings) -> Snapshot:
+        return await self._mailbox.ask(request)
+
+    async def rehearse(self, request: PatchSettings) -> tuple[Snapshot, Snapshot]:
+        """The settings as they are, and as the patch would leave them. Nothing is saved."""
+        return await self._mailbox.ask(_Rehearse(request))
+
+    async def amend_credentials(self, decide: Callable[[Snapshot], Json]) -> Snapshot:
+        """`decide` runs under the lock, and returns a merge patch of creds.json, or refuses."""
+        return await self._mailbox.ask(_Amend(decide))
+
+    def secrets(self) -> set[str]:
+        """All that must be kept out of text and of child processes, the daemon's token included."""
+        return {*self._tokens, *self._known_secrets}
+
+    def redact(self, text: str) -> str:
+        return redact(text, self.secrets())
 
     async def _read(self) -> Documents:
         documents = await trio.to_thread.run_sync(self._files.load, limiter=self._thread)
@@ -82,8 +102,8 @@ class Settings:
                 settings = reading(self._documents, settings)
             self.latest = settings
             in_use = dict.fromkeys(self.latest.secret_values())
-            retired = [secret for secret in self.known_secrets if secret not in in_use]
-            self.known_secrets = dict.fromkeys(retired[-RETIRED_SECRETS_MAX:]) | in_use
+            retired = [secret for secret in self._known_secrets if secret not in in_use]
+            self._known_secrets = dict.fromkeys(retired[-RETIRED_SECRETS_MAX:]) | in_use
         return self._documents
 
     def _candidate(self, old: Documents, request: PatchSettings) -> tuple[Documents, Snapshot]:
@@ -107,11 +127,11 @@ class Settings:
         documents = await self._read()
         try:
             match message:
-                case Rehearse(request):
+                case _Rehearse(request):
                     return self.latest, self._candidate(documents, request)[1]
                 case PatchSettings():
                     await self._save(self._candidate(documents, message)[0])
-                case AmendCredentials(decide) if patch := decide(self.latest):
+                case _Amend(decide) if patch := decide(self.latest):
                     await self._save({CREDENTIALS: merge_patch(documents[CREDENTIALS], patch)})
         except ValueError as error:
             raise invalid(f"Nothing was saved: {error}.") from None
@@ -122,11 +142,12 @@ async def run_settings(
     home: Path,
     held: Held,
     signing_key: bytes,
+    tokens: Collection[str],
     *,
     task_status: trio.TaskStatus[Settings] = trio.TASK_STATUS_IGNORED,
 ) -> None:
-    settings = Settings(home, held, signing_key)
+    settings = Settings(home, held, signing_key, tokens)
     await settings._read()
     await trio.to_thread.run_sync(settings._files.discard_staged)
     task_status.started(settings)
-    await settings.mailbox.serve(settings._handle)
+    await settings._mailbox.serve(settings._handle)

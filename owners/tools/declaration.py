@@ -1,35 +1,41 @@
-"""What a tool is, and the one way in for every call, whether the model or a cell makes it."""
+"""What a tool is: its arguments, whether it changes anything, its policy subject, its result."""
 
-import logging
-from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache
-from typing import Any, Literal, get_args
+from collections.abc import Awaitable, Callable, Collection, Iterable, Mapping
+from functools import cache, partial
+from types import UnionType
+from typing import Any, Generic, Literal, TypeVar, get_args, get_origin
 
 import attrs
 import trio
 from attrs import frozen
 
-from owners.common.refusal import Refusal
-from owners.common.secrets import redact
-from owners.common.text import abridge, mend
-from store.database import StorageError
+from owners.common.shapes import strict, structure
+from owners.common.text import mend
 
 OUTPUT_BYTES_MAX = 32 * 1024
 TRACE_ACTIVITIES_MAX = 64
 TRACE_CHANGES_MAX = 16
-TRACE_LABEL_CHARS_MAX = 1000
-TRACE_DIFF_CHARS_MAX = 16_000
 
-NO_OUTPUT = "[no output]"
 
 Status = Literal["ok", "error", "interrupted"]
 Intent = Literal["read", "search", "list", "run", "unknown"]
 Effect = Literal["harmless", "changes", "unconfined"]
 Trace = dict[str, Any]
 
-_JSON_TYPES = {str: "string", int: "integer", bool: "boolean"}
+C = TypeVar("C")
+T = TypeVar("T", bound=attrs.AttrsInstance)
 
-logger = logging.getLogger(__name__)
+_JSON_TYPES = {
+    str: "string",
+    int: "integer",
+    float: "number",
+    bool: "boolean",
+    list: "array",
+    dict: "object",
+}
+
+_converter = strict.copy()
+_converter.register_structure_hook(str, lambda value, _: mend(strict.structure(value, str)))
 
 
 @frozen
@@ -62,6 +68,9 @@ class Tool:
     handler: Callable[[Any, trio.Event], Awaitable[ToolResult]]
     effect: Effect = "changes"  # Which decides when a call needs its user's approval.
     harmless_actions: Collection[str] = ()  # Values of an `action` argument that change nothing.
+    # The argument that a policy's patterns are held against. With none, they meet all, as JSON.
+    subject: Literal["command", "path", "code", "name"] | None = None
+    denied_with: Collection[str] = ()  # Tools whose denials bind this one too.
 
     @property
     def parameters(self) -> dict[str, Any]:
@@ -83,40 +92,64 @@ class Tool:
                 for name, field in fields.items()
             )
             raise BadArguments(f"Bad arguments: {'; '.join(problems)}. Use {self.name}({usage}).")
-        return self.arguments(
-            **{
-                name: mend(value) if isinstance(value, str) else value
-                for name, value in given.items()
-                if value is not None
-            }
-        )
+        present = {name: value for name, value in given.items() if value is not None}
+        return _converter.structure(present, self.arguments)
+
+
+class Toolset(Generic[C]):
+    """An owner's tools. Each is one class: its fields are its arguments, and `run` does it."""
+
+    def __init__(self) -> None:
+        self.names: list[str] = []
+        self._declared: list[Callable[..., Tool]] = []
+
+    def declare(
+        self, name: str, description: str, intent: Intent, effect: Effect, **traits: Any
+    ) -> Callable[[type[T]], type[T]]:
+        def add(arguments: type[T]) -> type[T]:
+            self.names.append(name)
+            tool = partial(Tool, name, description, intent, arguments, effect=effect, **traits)
+            self._declared.append(tool)
+            return arguments
+
+        return add
+
+    def bind(self, context: C) -> list[Tool]:
+        """For one session. Each call is then `arguments.run(context, stop)`."""
+        return [tool(lambda given, stop: given.run(context, stop)) for tool in self._declared]
+
+
+def _required(annotation: Any) -> Any:
+    """The `T` of `T` or `T | None`."""
+    return get_args(annotation)[0] if isinstance(annotation, UnionType) else annotation
 
 
 @cache
-def _schema_of(arguments: type[attrs.AttrsInstance]) -> dict[str, Any]:
-    fields = attrs.fields(arguments)
+def _schema_of(annotation: Any) -> dict[str, Any]:
+    if not attrs.has(kind := _required(annotation)):
+        items = {"items": _schema_of(get_args(kind)[0])} if get_origin(kind) else {}
+        return {"type": _JSON_TYPES[get_origin(kind) or kind], **items}
+    fields = attrs.fields(kind)
     return {
         "type": "object",
         "properties": {
-            field.name: {"type": _JSON_TYPES[_type_of(field)], **field.metadata} for field in fields
+            field.name: {**_schema_of(field.type), **field.metadata} for field in fields
         },
         "required": [field.name for field in fields if field.default is attrs.NOTHING],
         "additionalProperties": False,
     }
 
 
-def _type_of(field: "attrs.Attribute[Any]") -> type:
-    """The `T` of a field annotated `T` or `T | None`."""
-    kind = (get_args(field.type) or [field.type])[0]
-    assert isinstance(kind, type)
-    return kind
-
-
-def _problem_with(value: object, field: "attrs.Attribute[Any]") -> str | None:
+def _problem_with(value: Any, field: "attrs.Attribute[Any]") -> str | None:
     if value is None:
         return "is missing" if field.default is attrs.NOTHING else None
-    if type(value) is not _type_of(field):
-        return f"must be of type {_JSON_TYPES[_type_of(field)]}"
+    wanted = _schema_of(kind := _required(field.type))["type"]
+    if wanted != _JSON_TYPES.get(type(value)) and (wanted, type(value)) != ("number", int):
+        return f"must be of type {wanted}"
+    try:
+        structure(value, kind)
+    except ValueError as error:
+        return f"does not fit: {error}"
     if "enum" in field.metadata and value not in field.metadata["enum"]:
         return f"must be one of {', '.join(field.metadata['enum'])}"
     if "minimum" in field.metadata and value < field.metadata["minimum"]:
@@ -124,75 +157,6 @@ def _problem_with(value: object, field: "attrs.Attribute[Any]") -> str | None:
     if "maximum" in field.metadata and value > field.metadata["maximum"]:
         return f"must be at most {field.metadata['maximum']}"
     return None
-
-
-Gate = Callable[[Tool, Mapping[str, object], trio.Event, bool], Awaitable[ToolResult | None]]
-"""Sees each call, and whether a cell makes it. It returns a result to stand in for the call's."""
-
-
-class Toolbox:
-    def __init__(
-        self, tools: Sequence[Tool], secrets: Callable[[], Collection[str]] = tuple
-    ) -> None:
-        self.composed: Callable[[], Sequence[Tool]] = tuple
-        """Further tools, which may come and go."""
-        self.gate: Gate | None = None
-        self._fixed = tools
-        self._secrets = secrets
-
-    @property
-    def tools(self) -> Sequence[Tool]:
-        return [*self._fixed, *self.composed()]
-
-    async def run(self, name: str, arguments: Mapping[str, object], stop: trio.Event) -> ToolResult:
-        """Run one call. Whatever goes wrong is a result, fit to store and to send to a model."""
-        result = await self._dispatch(name, arguments, stop, from_cell=False)
-        return attrs.evolve(
-            result,
-            output=_fit_output(self.clean(result.output), OUTPUT_BYTES_MAX),
-            trace=result.trace and _fit_trace(result.trace, self.clean),
-        )
-
-    async def run_for_cell(
-        self, name: str, arguments: Mapping[str, object], stop: trio.Event, output_bytes_max: int
-    ) -> ToolResult:
-        """Not redacted: a cell may write this back to a file, and its own output is redacted."""
-        result = await self._dispatch(name, arguments, stop, from_cell=True)
-        return attrs.evolve(result, output=_fit_output(mend(result.output), output_bytes_max))
-
-    async def _dispatch(
-        self, name: str, arguments: Mapping[str, object], stop: trio.Event, *, from_cell: bool
-    ) -> ToolResult:
-        await trio.lowlevel.checkpoint()
-        if stop.is_set():
-            return ToolResult("interrupted", "[interrupted before it started]")
-        by_name = {tool.name: tool for tool in self.tools}
-        if (tool := by_name.get(name)) is None:
-            return ToolResult(
-                "error", f"There is no tool `{name}`. The tools are {', '.join(by_name)}."
-            )
-        try:
-            parsed = tool.parse(arguments)
-            refusal = await self.gate(tool, arguments, stop, from_cell) if self.gate else None
-            return refusal or await tool.handler(parsed, stop)
-        except (BadArguments, Refusal, StorageError) as error:
-            return ToolResult("error", str(error))
-        except Exception as error:
-            logger.exception("The %s tool failed", name)
-            return ToolResult(
-                "error", f"`{name}` failed inside creche: {error!r}. Try other means."
-            )
-
-    def clean(self, text: str) -> str:
-        """`text` without secrets, and without what UTF-8 cannot hold."""
-        return redact(text, self._secrets())
-
-
-def _fit_output(output: str, bytes_max: int) -> str:
-    """The last line of defence: a tool with much to say saves it, and names the file."""
-    if not output.strip():
-        return NO_OUTPUT
-    return abridge(output, bytes_max, "\n[the middle of this output was cut]\n")
 
 
 def merge_traces(traces: Iterable[Trace | None]) -> Trace | None:
@@ -209,21 +173,3 @@ def merge_traces(traces: Iterable[Trace | None]) -> Trace | None:
         or len(changes) > TRACE_CHANGES_MAX
         or any(trace["truncated"] for trace in present),
     }
-
-
-def _fit_trace(trace: Trace, clean: Callable[[str], str]) -> Trace:
-    """Clean first and cut second, so that no cut leaves half a secret behind."""
-    fitted = merge_traces([trace])
-    assert fitted is not None
-
-    def fit(key: str, value: object) -> object:
-        if not isinstance(value, str):
-            return value
-        text = clean(value)
-        chars_max = TRACE_DIFF_CHARS_MAX if key == "diff" else TRACE_LABEL_CHARS_MAX
-        fitted["truncated"] |= len(text) > chars_max
-        return text[:chars_max]
-
-    for part in ("activities", "changes"):
-        fitted[part] = [{key: fit(key, item[key]) for key in item} for item in fitted[part]]
-    return fitted

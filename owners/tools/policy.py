@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Literal
 
 from attrs import frozen
@@ -15,10 +16,6 @@ from owners.tools.declaration import Tool
 
 Verdict = Literal["run", "ask", "deny"]
 
-_SHELLS = ("shell", "shell_outside")
-_SUBJECT_ARGUMENTS = dict.fromkeys(_SHELLS, "command") | {"python": "code"}
-_FILE_TOOLS = ("read", "write", "edit")
-_WRITING_TOOLS = ("write", "edit")
 _MCP_TOOL = re.compile(r"mcp__(.+?)__(.+?)(_[0-9a-f]{6})?")
 
 # Splitting inside quotes too can only make more parts, each of which must be allowed.
@@ -39,22 +36,25 @@ class Subject:
     tool: str
     spellings: Sequence[str]
     """The first is how it is shown."""
+    kind: str | None = None
+    denied_with: Collection[str] = ()
 
 
-def subject(tool: str, arguments: Mapping[str, object], workspace: str) -> Subject:
-    if tool == "mcp__call_tool" and isinstance(name := arguments.get("name"), str):
+def subject(tool: Tool, arguments: Mapping[str, object], workspace: str) -> Subject:
+    about = partial(Subject, tool.name, kind=tool.subject, denied_with=tool.denied_with)
+    if tool.subject == "name" and isinstance(name := arguments.get("name"), str):
         return Subject(name, [json.dumps(arguments.get("arguments"), ensure_ascii=False)])
-    if tool in _SUBJECT_ARGUMENTS:
-        return Subject(tool, [str(arguments[_SUBJECT_ARGUMENTS[tool]])])
-    if tool in _FILE_TOOLS:
+    if tool.subject in ("command", "code"):
+        return about([str(arguments[tool.subject])])
+    if tool.subject == "path":
         given = str(arguments["path"])
         path = posixpath.join(workspace, posixpath.expanduser(given))
         path = "/" + posixpath.normpath(path).lstrip("/")
         home = posixpath.expanduser("~/")
         from_home = [f"~/{path.removeprefix(home)}"] if path.startswith(home) else []
-        return Subject(tool, [path.removeprefix(f"{workspace}/"), path, *from_home])
+        return about([path.removeprefix(f"{workspace}/"), path, *from_home])
     whole = json.dumps(arguments, ensure_ascii=False)
-    return Subject(tool, [whole, *([str(arguments["action"])] if "action" in arguments else [])])
+    return about([whole, *([str(arguments["action"])] if "action" in arguments else [])])
 
 
 def _fits(text: str, glob: str) -> bool:
@@ -92,12 +92,12 @@ def _stands_for(name: str, tool: str, offered: Collection[str]) -> bool:
     return not wanted or meant(wanted, siblings) == parts[2]
 
 
-def _widened(glob: str, tool: str) -> list[str]:
+def _widened(glob: str, kind: str | None) -> list[str]:
     """All that a denial's text is commonly written to mean. Too much is the safe side."""
-    if tool in _SHELLS:
+    if kind == "command":
         command = glob.removesuffix(":*")
         return [glob, command, f"{command} *"]
-    if tool in _FILE_TOOLS:
+    if kind == "path":
         path = re.sub("^//", "/", glob.removeprefix("./")).rstrip("/")
         return [glob, path, path.removeprefix("**/"), f"{path}/*"]
     return [glob]
@@ -108,15 +108,15 @@ def _parts(command: str, separator: re.Pattern[str]) -> list[str]:
 
 
 def _is_denied(call: Subject, patterns: Sequence[str], offered: Collection[str]) -> bool:
-    texts, tools = list(call.spellings), [call.tool]
-    if call.tool in _SHELLS:  # what may not run inside the sandbox may not run outside
-        parts, tools = _parts(texts[0], _AROUND_NESTED_COMMANDS), [call.tool, "shell"]
+    texts = list(call.spellings)
+    if call.kind == "command":
+        parts = _parts(texts[0], _AROUND_NESTED_COMMANDS)
         texts += [*parts, *(_BEFORE_THE_PROGRAM.sub("", part, count=1) for part in parts)]
     for name, glob in _split(patterns):
-        # A path that is not to be edited is not to be written either.
-        alike = _WRITING_TOOLS if call.tool in _WRITING_TOOLS and glob != "*" else tools
+        # To deny `edit` outright says nothing of `write`. To deny it a path does.
+        alike = [call.tool, *(() if (call.kind, glob) == ("path", "*") else call.denied_with)]
         if any(_stands_for(name, tool, offered) for tool in alike) and any(
-            _fits(text, each) for each in _widened(glob, call.tool) for text in texts
+            _fits(text, each) for each in _widened(glob, call.kind) for text in texts
         ):
             return True
     return False
@@ -124,7 +124,7 @@ def _is_denied(call: Subject, patterns: Sequence[str], offered: Collection[str])
 
 def _is_allowed(call: Subject, patterns: Sequence[str]) -> bool:
     globs = [glob for name, glob in _split(patterns) if _fits(call.tool.lower(), name.lower())]
-    if call.tool not in _SHELLS or "*" in globs:
+    if call.kind != "command" or "*" in globs:
         return any(_fits(text, glob) for glob in globs for text in call.spellings)
     if (command := call.spellings[0]) in globs:
         return True

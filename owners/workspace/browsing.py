@@ -38,7 +38,7 @@ def _as_resource() -> Iterator[None]:
         yield
     except Refusal as refusal:
         if refusal.problem.code == "workspace_missing":
-            raise Refusal.repeating(evolve(refusal.problem, status=404)) from None
+            raise Refusal.repeating(evolve(refusal.problem, kind="missing")) from None
         raise
 
 

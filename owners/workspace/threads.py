@@ -68,21 +68,21 @@ def _refusing(workspace: str) -> Iterator[None]:
         yield
     except PermissionError:
         detail = f"The daemon may not read the workspace {workspace}. Check its permissions."
-        raise Refusal(409, "workspace_permission_denied", detail) from None
+        raise Refusal("conflict", "workspace_permission_denied", detail) from None
     except OSError as error:
         if error.errno in _MISSING:
             detail = f"The workspace {workspace} is not a folder. Create it, or choose another."
-            raise Refusal(409, "workspace_missing", detail) from None
+            raise Refusal("conflict", "workspace_missing", detail) from None
         detail = f"The workspace {workspace} does not answer. Check its disk, then retry."
-        raise Refusal(503, "workspace_unreachable", detail) from None
+        raise Refusal("unavailable", "workspace_unreachable", detail) from None
 
 
 def expand(location: str) -> Path:
     if re.match(r"[^/~]+:", location):
         detail = "Workspaces over SSH are not supported. Give a folder on the daemon's machine."
-        raise Refusal(400, "workspace_unsupported", detail)
+        raise Refusal("invalid", "workspace_unsupported", detail)
     if not re.fullmatch(r"(/|~$|~/)[^\0]*", location):
-        raise Refusal(400, "workspace_invalid", "Give the workspace as an absolute path.")
+        raise Refusal("invalid", "workspace_invalid", "Give the workspace as an absolute path.")
     return Path("/", os.path.expanduser(location))
 
 
@@ -96,7 +96,7 @@ def canonical(path: Path) -> str:
     require_folder(Path(resolved))
     if len(resolved) > WORKSPACE_CHARS_MAX or re.search("[\ud800-\udfff]", resolved):
         detail = "The workspace's real path is too long, or is not UTF-8. Rename the folder."
-        raise Refusal(400, "workspace_invalid", detail)
+        raise Refusal("invalid", "workspace_invalid", detail)
     return resolved
 
 

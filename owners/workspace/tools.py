@@ -1,16 +1,15 @@
-"""The five core tools, as the model sees them. The kernel program does their work."""
+"""The tools that touch a workspace, as the model sees them. The kernel program does their work."""
 
-from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import attrs
 import trio
 from attrs import frozen
 
 from owners.common.secrets import REDACTED
-from owners.tools.declaration import Effect, Intent, Tool, ToolResult, argument
-from owners.workspace.kernel.launch import Launch, look
-from owners.workspace.sandbox import Confinement
+from owners.tools.declaration import Tool, ToolResult, Toolset, argument
+from owners.tools.toolbox import Toolbox
+from owners.workspace.kernel.handle import Kernel
 
 TIMEOUT_MS_DEFAULT = 120_000
 TIMEOUT_MS_MAX = 3_600_000
@@ -26,7 +25,11 @@ _CONFINED = (
 _OFFLINE = " There is no network."
 
 
-def timeout_argument() -> Any:
+Context = tuple[Kernel, Toolbox]
+TOOLS = Toolset[Context]()
+
+
+def _timeout() -> Any:
     return argument(
         f"Default {TIMEOUT_MS_DEFAULT}",
         default=TIMEOUT_MS_DEFAULT,
@@ -36,23 +39,62 @@ def timeout_argument() -> Any:
 
 
 @frozen
-class Python:
-    code: str
-    timeout_ms: int = timeout_argument()
+class _InKernel:
+    """The kernel program knows it by the name of its class, in lower case."""
+
+    writes_its_text: ClassVar[bool] = False
+
+    async def run(self, context: Context, stop: trio.Event) -> ToolResult:
+        if self.writes_its_text and REDACTED in repr(self):
+            return ToolResult("error", _WOULD_LOSE_A_SECRET)
+        kernel, toolbox = context
+        return await kernel.call(type(self).__name__.lower(), attrs.asdict(self), stop, toolbox)
 
 
+@TOOLS.declare(
+    "python",
+    "Run a Python cell in the workspace, on its .venv if it has one. Variables persist "
+    "between cells. Shows what is printed and the value of the last expression. "
+    "Top-level await works, and the other tools are async functions: "
+    '`await shell("ls")` returns the text you would see, or raises ToolError.',
+    "run",
+    "changes",
+    subject="code",
+)
 @frozen
-class Shell:
+class Python(_InKernel):
+    code: str
+    timeout_ms: int = _timeout()
+
+
+@TOOLS.declare(
+    "shell",
+    "Run a bash command and show its stdout and stderr. Each call starts afresh in the "
+    "workspace, with no stdin or terminal. Long output is cut and saved to a file.",
+    "run",
+    "changes",
+    subject="command",
+)
+@frozen
+class Shell(_InKernel):
     command: str
-    timeout_ms: int = timeout_argument()
+    timeout_ms: int = _timeout()
     background: bool = argument(
         "For servers and long jobs: return at once with a pid and a log file; no timeout",
         default=False,
     )
 
 
+@TOOLS.declare(
+    "read",
+    "Read a text file, a page at a time, see an image (PNG, JPEG, GIF or WebP), "
+    "or list a folder. Relative paths start at the workspace.",
+    "read",
+    "harmless",
+    subject="path",
+)
 @frozen
-class Read:
+class Read(_InKernel):
     path: str
     offset: int = argument("First line, counted from 1", default=1, minimum=1)
     limit: int = argument(
@@ -60,102 +102,65 @@ class Read:
     )
 
 
+@TOOLS.declare(
+    "write",
+    "Create a file, with its folders, or replace all of its content.",
+    "unknown",
+    "changes",
+    subject="path",
+    denied_with=["edit"],
+)
 @frozen
-class Write:
+class Write(_InKernel):
+    writes_its_text = True
     path: str
     content: str
 
 
+@TOOLS.declare(
+    "edit",
+    "Replace `old` with `new` in a file. `old` must match exactly one place, "
+    "whitespace included: add neighbouring lines to make it unique.",
+    "unknown",
+    "changes",
+    subject="path",
+    denied_with=["write"],
+)
 @frozen
-class Edit:
+class Edit(_InKernel):
+    writes_its_text = True
     path: str
     old: str
     new: str
 
 
-def core_tools(
-    call: Callable[[str, dict[str, Any], trio.Event], Awaitable[ToolResult]],
-    confined: bool = False,
-    network: bool = True,
-) -> list[Tool]:
-    limits = _CONFINED + ("" if network else _OFFLINE) if confined else ""
-
-    def tool(
-        name: str, intent: Intent, arguments: type[Any], text: str, effect: Effect = "changes"
-    ) -> Tool:
-        async def handler(given: attrs.AttrsInstance, stop: trio.Event) -> ToolResult:
-            if isinstance(given, Write | Edit) and REDACTED in repr(given):
-                return ToolResult("error", _WOULD_LOSE_A_SECRET)
-            return await call(name, attrs.asdict(given), stop)
-
-        return Tool(name, text, intent, arguments, handler, effect)
-
-    return [
-        tool(
-            "python",
-            "run",
-            Python,
-            "Run a Python cell in the workspace, on its .venv if it has one. Variables persist "
-            "between cells. Shows what is printed and the value of the last expression. "
-            "Top-level await works, and the other tools are async functions: "
-            '`await shell("ls")` returns the text you would see, or raises ToolError.',
-        ),
-        tool(
-            "shell",
-            "run",
-            Shell,
-            "Run a bash command and show its stdout and stderr. Each call starts afresh in the "
-            "workspace, with no stdin or terminal. Long output is cut and saved to a file."
-            + limits,
-        ),
-        tool(
-            "read",
-            "read",
-            Read,
-            "Read a text file, a page at a time, see an image (PNG, JPEG, GIF or WebP), "
-            "or list a folder. Relative paths start at the workspace.",
-            effect="harmless",
-        ),
-        tool(
-            "write",
-            "unknown",
-            Write,
-            "Create a file, with its folders, or replace all of its content.",
-        ),
-        tool(
-            "edit",
-            "unknown",
-            Edit,
-            "Replace `old` with `new` in a file. `old` must match exactly one place, "
-            "whitespace included: add neighbouring lines to make it unique.",
-        ),
-    ]
-
-
-# `shell_outside`: one approved command, in an unconfined kernel that ends with it.
-
-
-_DESCRIPTION = (
+@TOOLS.declare(
+    "shell_outside",
     "Run one bash command outside the sandbox, once the user approves, which may take hours. "
-    "Only for what the sandbox blocks. .venv is not on its PATH."
+    "Only for what the sandbox blocks. .venv is not on its PATH.",
+    "run",
+    "unconfined",
+    subject="command",
+    denied_with=["shell"],
 )
-
-
 @frozen
 class ShellOutside:
     command: str
     reason: str = argument("Shown to the user")
-    timeout_ms: int = timeout_argument()
+    timeout_ms: int = _timeout()
+
+    async def run(self, context: Context, stop: trio.Event) -> ToolResult:
+        (kernel, toolbox), inside = context, attrs.asdict(Shell(self.command, self.timeout_ms))
+        return await kernel.call_outside("shell", inside, stop, toolbox)
 
 
-def outside_tool(handler: Callable[[ShellOutside, trio.Event], Awaitable[ToolResult]]) -> Tool:
-    return Tool("shell_outside", _DESCRIPTION, "run", ShellOutside, handler, "unconfined")
-
-
-async def throwaway(launch: Launch, confinement: Confinement | None) -> Launch:
-    """The user approves a command's text, so `git` must not turn out to be the agent's own."""
-    environment = launch.environment
-    if confinement:
-        environment = await look(confinement.out_of_reach, environment)
-    greeting = launch.greeting | {"one_command": True}
-    return attrs.evolve(launch, environment=environment, greeting=greeting)
+def kernel_tools(kernel: Kernel, toolbox: Toolbox) -> list[Tool]:
+    """They follow the sandbox: the model is told of it, and offered the way out, only inside."""
+    tools = TOOLS.bind((kernel, toolbox))
+    if not kernel.is_confined:
+        return [tool for tool in tools if tool.effect != "unconfined"]
+    limits = _CONFINED + ("" if kernel.has_network else _OFFLINE)
+    return [
+        attrs.evolve(tool, description=tool.description + limits) if tool.name == "shell" else tool
+        for tool in tools
+    ]

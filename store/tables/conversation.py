@@ -55,7 +55,12 @@ SCHEMA = Schema(
                 size INTEGER NOT NULL, detail JSON TEXT NOT NULL, text TEXT NOT NULL,
                 UNIQUE (session_id, position, part)
             )""",
-        ]
+        ],
+        [  # A prompt says that it is one, whichever extension sent it.
+            """UPDATE entries SET detail = json_set(detail, '$.is_prompt', json('true'))
+            WHERE kind = 'note' AND (json_extract(detail, '$.origin') = 'schedule'
+                OR json_extract(detail, '$.mail.kind') = 'webhook')"""
+        ],
     ],
 )
 
@@ -212,6 +217,8 @@ class Detail:
     model_text: str | None = None
     """What the model reads in place of the entry's text. Empty, it reads nothing."""
     mail: Mail | None = None
+    is_prompt: bool = False
+    """It was work from outside, which nobody watches."""
     private: dict[str, Any] | None = None
     """A provider's own data, such as a signature. It is opaque, and never shown."""
     producer: str | None = None

@@ -49,7 +49,21 @@ SCHEMA = Schema(
             )""",
             "CREATE INDEX pending_by_session ON pending (session_id)",
             "CREATE TABLE forgotten (number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE)",
-        ]
+        ],
+        [  # Problems and pauses name their kind.
+            *(
+                f"""UPDATE {table} SET problem = json_set(json_remove(problem, '$.status'),
+                    '$.kind', CASE json_extract(problem, '$.status')
+                    WHEN 403 THEN 'forbidden' WHEN 404 THEN 'missing' WHEN 409 THEN 'conflict'
+                    WHEN 410 THEN 'gone' WHEN 412 THEN 'stale' WHEN 413 THEN 'too_large'
+                    WHEN 429 THEN 'full' ELSE 'invalid' END
+                ) WHERE problem NOT NULL"""
+                for table in ("creations", "inputs")
+            ),
+            """UPDATE turns SET pause = json_set(pause, '$.kind',
+                iif(json_extract(pause, '$.approval_id') IS NULL, 'usage_limit', 'approval')
+            ) WHERE pause NOT NULL""",
+        ],
     ],
 )
 
@@ -75,15 +89,21 @@ class Creation:
 
 @frozen
 class Pause:
-    """A turn waits between two steps or before a call, where a restart can take it up again."""
+    """Why a turn waits: before it opens, between two model calls, or before a tool call."""
 
+    kind: Literal["retry", "usage_limit", "approval", "budget", "setup"]
     reason: Reason
-    until: int
+    until: int = 0
+    """When to try again. With none, it lasts for as long as its cause does."""
     approval_id: str | None = None
     """Set if it waits for an answer, which may come before `until`."""
     is_interrupted: bool = False
     """If so, the next daemon ends the turn, with this `outcome`, rather than take it up."""
     outcome: Reason | None = None
+
+    @property
+    def outlives_daemon(self) -> bool:
+        return self.kind in ("usage_limit", "approval")
 
 
 @frozen

@@ -6,12 +6,23 @@ from contextlib import asynccontextmanager
 import pytest
 import trio
 
+from owners.common.secrets import redact
 from owners.settings.policy import Policy
+from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel
 from owners.workspace.kernel.pool import Kernels
 from owners.workspace.sandbox import Sandbox
+from owners.workspace.tools import kernel_tools
 
 SECRET = "sk-test-0123456789abcdef"
+
+
+async def allow(*call):
+    """A gate that stops nothing."""
+
+
+def toolbox_of(*tools, secrets=()):
+    return Toolbox(lambda: tools, allow, lambda text: redact(text, secrets))
 
 
 class Session:
@@ -24,7 +35,13 @@ class Session:
         self.jobs_at_notes = []
         self._changed = trio.Event()
         self.kernel = Kernel(
-            kernels, nursery, name, str(workspace), self._on_change, extra_tools, self._on_job_end
+            kernels, nursery, name, str(workspace), self._on_change, self._on_job_end
+        )
+        self.extra_tools, self.gate = list(extra_tools), allow
+        self.toolbox = Toolbox(
+            lambda: [*kernel_tools(self.kernel, self.toolbox), *self.extra_tools],
+            lambda *call: self.gate(*call),
+            lambda text: redact(text, kernels.secrets()),
         )
 
     def _on_job_end(self, text):
@@ -42,7 +59,7 @@ class Session:
 
     async def run(self, tool, stop=None, **arguments):
         stop = trio.Event() if stop is None else stop
-        return await self.kernel.toolbox.run(tool, arguments, stop)
+        return await self.toolbox.run(tool, arguments, stop)
 
     async def ok(self, tool, **arguments):
         result = await self.run(tool, **arguments)

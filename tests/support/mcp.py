@@ -13,8 +13,7 @@ from owners.runtime.mcp.offers import tool_name
 from owners.runtime.mcp.pool import Connections
 from owners.runtime.mcp.toolsets import toolset
 from owners.settings.mcp import Definition, Server
-from owners.tools.declaration import Toolbox
-from tests.support.kernel import SECRET
+from tests.support.kernel import SECRET, toolbox_of
 from tests.support.peers import everything_command
 
 # The SDK leaves the loop over an event stream early, and Trio then closes the generators for it.
@@ -84,7 +83,7 @@ async def run(lease, tool, stop=None, /, **arguments):
     """`tool` is the server's name for it, unless it begins `mcp__`."""
     name = tool if tool.startswith("mcp__") else tool_name(lease.server.name, tool)
     stop = trio.Event() if stop is None else stop
-    return await Toolbox(toolset([lease])).run(name, arguments, stop)
+    return await toolbox_of(*toolset([lease])).run(name, arguments, stop)
 
 
 async def ok(lease, tool, /, **arguments):

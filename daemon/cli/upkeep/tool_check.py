@@ -1,15 +1,19 @@
 """The doctor's tool call: a real kernel, under the user's policy, in a scratch workspace."""
 
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import trio
 
 from daemon.cli.upkeep.finding import Finding
+from owners.common.secrets import redact
 from owners.settings.groups import Snapshot
+from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel
 from owners.workspace.kernel.pool import Kernels
 from owners.workspace.sandbox import Sandbox
+from owners.workspace.tools import kernel_tools
 
 CALL_MS_MAX = 20_000
 CELL = "await shell('echo $((6 * 7))')"  # Which takes each kind of process that a kernel has.
@@ -25,13 +29,20 @@ def tools(settings: Snapshot) -> Finding:
         return trio.run(_call, settings, home, workspace)
 
 
+async def _allow(*_: object) -> None:
+    """The cell is ours, so no approval is asked for."""
+
+
 async def _call(settings: Snapshot, home: Path, workspace: Path) -> Finding:
     sandbox, secrets = Sandbox(home, lambda: settings.groups.policy), {*settings.secret_values()}
     kernels = Kernels(home / "output", trio.CapacityLimiter(1), lambda: secrets, sandbox)
     async with trio.open_nursery() as nursery:
-        kernel = Kernel(kernels, nursery, "doctor", str(workspace), lambda: None)
+        kernel = Kernel(kernels, nursery, "doctor", str(workspace), lambda: None, lambda _: None)
+        toolbox: Toolbox = Toolbox(
+            lambda: kernel_tools(kernel, toolbox), _allow, partial(redact, known=secrets)
+        )
         arguments = {"code": CELL, "timeout_ms": CALL_MS_MAX}
-        result = await kernel.toolbox.run("python", arguments, trio.Event())
+        result = await toolbox.run("python", arguments, trio.Event())
         where = "in the sandbox" if kernel.view()["confined"] else "unconfined"
         await kernel.aclose()
     if sandbox.refusal:

@@ -2,10 +2,7 @@
 
 from collections.abc import Sequence
 
-import trio
-
-from daemon.http.call import Call, Daemon, Handler, Reply
-from daemon.http.tokens import Tokens
+from daemon.http.call import Call, Daemon, Reply, Tokens
 from owners.common import pages
 from owners.common.identity import timestamp
 from owners.common.refusal import Refusal
@@ -13,15 +10,10 @@ from owners.common.shapes import Json
 from owners.common.text import mend
 from owners.runtime.composition.choosing import SECTIONS, Candidate, Plan
 from owners.runtime.composition.features import CORE_COMMANDS
-from owners.runtime.composition.loaded import Composition
-from owners.runtime.models.target import target_for
+from owners.runtime.composition.loaded import Summary
+from owners.runtime.models.catalog.listing import Listing
 from owners.session import views
-from owners.session.actor.messages import Reload, UpgradeKernel
-from owners.session.records.change import require_session
-from owners.settings.handle import ReadSettings
 from owners.settings.privacy import mask_arguments
-from store.database import StorageError
-from store.rows import Reason
 
 LIST_BYTES_MAX = 448 * 1024  # the reply holds two lists
 WARNINGS_MAX = 100
@@ -36,9 +28,9 @@ def _description(candidate: Candidate, plan: Plan) -> str:
     return " ".join(mask_arguments(plan.settings.groups.mcp.definitions[candidate.id].words))
 
 
-def _candidate(candidate: Candidate, plan: Plan, quarantine: dict[str, Reason]) -> Json:
+def _candidate(candidate: Candidate, plan: Plan, loaded: Summary | None) -> Json:
     document, feature = candidate.document, candidate.feature
-    failure = quarantine.get(candidate.id) if candidate.kind == "mcp" else None
+    failure = loaded.quarantine.get(candidate.id) if loaded and candidate.kind == "mcp" else None
     real_path = document.real_path if document else None
     return {
         "id": candidate.id,
@@ -69,7 +61,7 @@ def _page(daemon: Daemon, call: Call, name: str, revision: str, rows: Sequence[J
         _, seen_revision, start = place
         if seen_revision != revision:
             raise Refusal(
-                400, "catalog_changed", "The catalog has changed. Read it from the start."
+                "invalid", "catalog_changed", "The catalog has changed. Read it from the start."
             )
     return pages.page(
         list(enumerate(rows, 1))[start:],
@@ -80,13 +72,12 @@ def _page(daemon: Daemon, call: Call, name: str, revision: str, rows: Sequence[J
     )
 
 
-def _discovery(daemon: Daemon, call: Call, plan: Plan, loaded: Composition | None) -> Json:
+def _discovery(daemon: Daemon, call: Call, plan: Plan, loaded: Summary | None) -> Json:
     kinds = [kind for section, kind in SECTIONS.items() if call["kind"] in (None, section)]
-    quarantine, revision = loaded.quarantine() if loaded else {}, plan.catalog_revision
-    rows = [_candidate(each, plan, quarantine) for each in plan.candidates if each.kind in kinds]
+    revision = plan.catalog_revision
+    rows = [_candidate(each, plan, loaded) for each in plan.candidates if each.kind in kinds]
     page = _page(daemon, call, "candidates", revision, rows)
-    servers = loaded.leases.values() if loaded else []
-    diagnostics = [*plan.found.diagnostics, *(why for lease in servers for why in lease.warnings)]
+    diagnostics = [*plan.found.diagnostics, *(loaded.server_warnings if loaded else ())]
     return {
         "revision": revision,
         "workspace": plan.found.workspace,
@@ -97,16 +88,12 @@ def _discovery(daemon: Daemon, call: Call, plan: Plan, loaded: Composition | Non
 
 
 async def get_catalog(daemon: Daemon, call: Call) -> Reply:
-    session = await daemon.store.read(lambda db: require_session(db, call["session_id"]))
-    composer, plan, failure = daemon.runtime.composer, None, None
-    try:
-        plan = await composer.observe(session)
-    except Refusal as refusal:
-        failure = Reason(refusal.problem.code, refusal.problem.detail)
-    except StorageError as error:
-        failure = Reason(error.code, str(error))
-    loaded, wants_commands = composer.loaded.get(session.id), call["kind"] in (None, "commands")
-    commands = loaded.commands() if loaded and wants_commands else []
+    found, wants_commands = (
+        await daemon.reader.catalog(call["session_id"]),
+        call["kind"] in (None, "commands"),
+    )
+    plan, failure = (found.plan, None) if isinstance(found.plan, Plan) else (None, found.plan)
+    loaded, commands = found.loaded, found.commands if wants_commands else []
     page = _page(daemon, call, "commands", loaded.revision if loaded else "", commands)
     revision = loaded and loaded.revision
     catalog: Json = {
@@ -119,30 +106,22 @@ async def get_catalog(daemon: Daemon, call: Call) -> Reply:
     return Reply(catalog)
 
 
-async def _reload_models(daemon: Daemon) -> list[Json]:
-    async def refresh(name: str) -> None:
-        listing = await daemon.runtime.catalog.refresh(target_for(settings, name))
-        failure = Reason("listing_failed", listing.failure[:4096]) if listing.failure else None
-        outcomes[name] = {
-            "provider": name,
-            "state": "failed" if failure else "refreshed",
-            "observed_at": timestamp(listing.observed_at),
-            "failure": views.reason(failure),
-        }
-
-    settings, outcomes = await daemon.settings.mailbox.ask(ReadSettings()), dict[str, Json]()
-    async with trio.open_nursery() as nursery:
-        for name in settings.groups.providers.profiles:
-            nursery.start_soon(refresh, name)
-    return [outcomes[name] for name in sorted(outcomes)]
+def _refreshed(profile: str, listing: Listing) -> Json:
+    why = listing.failure
+    return {
+        "provider": profile,
+        "state": "failed" if why else "refreshed",
+        "observed_at": timestamp(listing.observed_at),
+        "failure": {"code": "listing_failed", "detail": why[:4096]} if why else None,
+    }
 
 
 async def reload_session(daemon: Daemon, call: Call) -> Reply:
     target = call.body.get("target", "both")
     result: Json = {"session": None, "models": [], "cache_policy": None}
-    await daemon.store.read(lambda db: require_session(db, call["session_id"]))
+    await daemon.reader.session(call["session_id"])
     if target != "models":
-        reloaded = await daemon.family.ask(call["session_id"], Reload())
+        reloaded = await daemon.sessions.reload(call["session_id"])
         result["session"] = {
             "state": "failed" if reloaded.failure else "applied",
             "loaded_revision": reloaded.revision,
@@ -151,13 +130,14 @@ async def reload_session(daemon: Daemon, call: Call) -> Reply:
             "failure": views.reason(reloaded.failure),
         }
     if target != "session":
-        result["models"] = await _reload_models(daemon)
+        listings = await daemon.models.refresh()
+        result["models"] = [_refreshed(name, listings[name]) for name in sorted(listings)]
         result["cache_policy"] = {"state": "refreshed", "failure": None}  # they are built in
     return Reply(result)
 
 
 async def upgrade_kernel(daemon: Daemon, call: Call) -> Reply:
-    result = await daemon.family.ask(call["session_id"], UpgradeKernel())
+    result = await daemon.sessions.upgrade_kernel(call["session_id"])
     lost = [f"{name}: {why}" for name, why in result.lost.items()]
     lost[WARNINGS_MAX - 1 :] = filter(None, [", ".join(list(result.lost)[WARNINGS_MAX - 1 :])])
     jobs = result.stopped_jobs[:STOPPED_JOBS_MAX]
@@ -173,10 +153,3 @@ async def upgrade_kernel(daemon: Daemon, call: Call) -> Reply:
             "failure": views.reason(result.failure),
         }
     )
-
-
-HANDLERS: dict[str, Handler] = {
-    "getCatalog": get_catalog,
-    "reloadSession": reload_session,
-    "upgradeKernel": upgrade_kernel,
-}

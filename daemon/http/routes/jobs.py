@@ -1,10 +1,8 @@
 """/extensions/run: a session's background jobs."""
 
-from daemon.http.call import Call, Daemon, Handler, Reply
+from daemon.http.call import Call, Daemon, Reply
 from owners.common import forms
-from owners.common.refusal import Refusal
 from owners.common.shapes import Json
-from owners.session.actor.messages import LendKernel
 
 ROW_CHARS_MAX = 256
 
@@ -15,14 +13,7 @@ def _stop_action(session_id: str) -> Json:
         "POST /extensions/run/sessions/{session_id}/jobs/{job_id}/stop",
         path={"session_id": forms.literal(session_id), "job_id": forms.pointer("row", "/id")},
     )
-    return {
-        "id": "stop",
-        "label": "Stop",
-        "keyboard_hint": None,
-        "confirmation": "Stop this job, and all that it started?",
-        "fields": [],
-        "operation": operation,
-    }
+    return forms.action("stop", operation, confirmation="Stop this job, and all that it started?")
 
 
 def _row(job: Json) -> Json:
@@ -37,8 +28,7 @@ def _row(job: Json) -> Json:
 
 
 async def list_jobs(daemon: Daemon, call: Call) -> Reply:
-    kernel = await daemon.family.ask(call["session_id"], LendKernel())
-    jobs = kernel.view()["running_jobs"] or []  # one that is starting, or lost, has none
+    jobs = await daemon.sessions.jobs(call["session_id"])
     page = {
         "title": "Background jobs",
         "summary": f"{len(jobs)} running",
@@ -51,13 +41,5 @@ async def list_jobs(daemon: Daemon, call: Call) -> Reply:
 
 
 async def stop_job(daemon: Daemon, call: Call) -> Reply:
-    kernel = await daemon.family.ask(call["session_id"], LendKernel())
-    match await kernel.stop_job(call["job_id"]):
-        case "unknown":
-            raise Refusal(404, "job_not_found", "No such job is running in this session.")
-        case "unconfirmed":
-            raise Refusal(503, "stop_unconfirmed", "The job may still be running. List the jobs.")
+    await daemon.sessions.stop_job(call["session_id"], call["job_id"])
     return Reply({"stopped": call["job_id"]})
-
-
-HANDLERS: dict[str, Handler] = {"listJobs": list_jobs, "stopJob": stop_job}

@@ -1,22 +1,16 @@
 """/models"""
 
-from bisect import bisect_right
-
 import attrs
 
-from daemon.http.call import Call, Daemon, Handler, Reply
-from daemon.http.tokens import Tokens
+from daemon.http.call import Call, Daemon, Reply, Tokens, paging
 from owners.common.identity import timestamp
 from owners.common.pages import page
-from owners.common.refusal import Refusal, invalid
+from owners.common.refusal import invalid
 from owners.common.shapes import Json
-from owners.runtime.models.catalog.listing import LABEL_CHARS_MAX, Listing
+from owners.runtime.models.catalog.listing import LABEL_CHARS_MAX
 from owners.runtime.models.catalog.rules import Model
-from owners.runtime.models.target import Target, target_for, unsaved_target
 from owners.settings import cache_policies
 from owners.settings.cache_policies import CachePolicy
-from owners.settings.groups import Snapshot
-from owners.settings.handle import ReadSettings
 
 
 def _model_view(model: Model, image_edge: int | None) -> Json:
@@ -65,10 +59,9 @@ def _policy_view(policy: CachePolicy) -> Json:
     }
 
 
-def _cache_policies(call: Call, tokens: Tokens) -> Json:
+def _cache_policies(call: Call, tokens: Tokens, start: int) -> Json:
     call.refuse("provider_profile", "provider", "endpoint", when="with view=cache-policy")
     policies = cache_policies.POLICIES
-    start = tokens.redeem(call["next"]) if call["next"] else 0
     found = page(
         policies[start:], call["limit"], _policy_view, lambda p: tokens.issue(policies.index(p) + 1)
     )
@@ -81,42 +74,21 @@ def _cache_policies(call: Call, tokens: Tokens) -> Json:
     }
 
 
-def _target(call: Call, settings: Snapshot) -> Target:
+def _source(call: Call) -> str | tuple[str, str | None]:
     call.refuse("extension", "host", when="unless view=cache-policy")
-    if name := call["provider_profile"]:
+    if profile := call["provider_profile"]:
         call.refuse("provider", "endpoint", when="with provider_profile")
-        if name not in settings.groups.providers.profiles:
-            raise invalid(f"No provider profile is named {name!r}.")
-        try:
-            return target_for(settings, name)
-        except Refusal as refusal:  # its account is gone, and this route has no 409
-            raise invalid(str(refusal)) from None
+        return str(profile)
     if call["provider"] is None:
         raise invalid("Give provider_profile, or provider.")
-    return unsaved_target(settings, call["provider"], call["endpoint"])
-
-
-def _names(target: Target, listing: Listing) -> list[str]:
-    if listing.models:
-        return sorted(listing.models)
-    if listing.observed_at is None:
-        why = listing.failure or "it did not answer in time"
-        detail = f"Cannot list the models at {target.endpoint}: {why}. Any ID works with model=."
-        raise Refusal(503, "models_unavailable", detail)
-    return [target.model] if target.profile else []
+    return call["provider"], call["endpoint"]
 
 
 async def list_models(daemon: Daemon, call: Call) -> Reply:
-    tokens, limit = Tokens(daemon, "models", {**call.parameters, "next": None}), call["limit"]
+    (tokens, after), limit = paging(daemon, call, "models"), call["limit"]
     if call["view"] == "cache-policy":
-        return Reply(_cache_policies(call, tokens))
-    after = tokens.redeem(call["next"]) if call["next"] else ""
-    settings = await daemon.settings.mailbox.ask(ReadSettings())
-    target, catalog = _target(call, settings), daemon.runtime.catalog
-    listing = await catalog.listing(target)
-    names = [call["model"]] if call["model"] else _names(target, listing)
-    wanted = names[bisect_right(names, after) :][: limit + 1]
-    models = await catalog.describe(target, settings, listing, wanted)
+        return Reply(_cache_policies(call, tokens, after or 0))
+    target, models = await daemon.models.page(_source(call), call["model"], after or "", limit + 1)
     return Reply(
         page(
             models,
@@ -125,6 +97,3 @@ async def list_models(daemon: Daemon, call: Call) -> Reply:
             lambda model: tokens.issue(model.id),
         )
     )
-
-
-HANDLERS: dict[str, Handler] = {"listModels": list_models}

@@ -1,25 +1,22 @@
-"""/server"""
+"""/server and /storage"""
 
-from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 
-import trio
+import attrs
 
 from daemon.home import PROTOCOL
-from daemon.http.call import Call, Daemon, Handler, Reply
-from daemon.http.tokens import Tokens
+from daemon.http import projections
+from daemon.http.call import Call, Daemon, Reply, Tokens
 from daemon.shutdown import DRAIN_SECONDS
 from owners.common import pages
 from owners.common.identity import timestamp
+from owners.common.pages import ITEMS_BYTES_MAX, page
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json
-from store.database import StorageError
-from store.tables import requests, search
-from store.tables.requests import Quota
+from owners.family.storage import File
+from owners.session import views
 
-QUOTAS_MAX = 200
 HISTORY_BYTES_MAX = 256 * 1024
-PROBE_WAIT_SECONDS_MAX = 1.0
 
 CAPABILITIES = {
     "session_replay": 2,
@@ -38,7 +35,6 @@ CAPABILITIES = {
     "token_rotation": 1,
     "transcript_search": 1,
     "web": 1,
-    "webhook_tokens": 1,
 }
 
 try:
@@ -47,40 +43,9 @@ except PackageNotFoundError:
     BUILD = None
 
 
-def _quota(quota: Quota) -> Json:
-    is_spent = quota.used_percent is not None and quota.used_percent >= 100
-    return {
-        "sequence": quota.sequence,
-        "provider": quota.provider,
-        "account_id": quota.account_id,
-        "limit_id": quota.limit_id,
-        "label": quota.label,
-        "used_percent": quota.used_percent,
-        "resets_at": timestamp(quota.resets_at),
-        "observed_at": timestamp(quota.observed_at),
-        "status": "exhausted" if is_spent else "ok",
-        "source": "response headers",
-    } | dict.fromkeys(("plan", "window_label", "window_seconds", "scope", "error"))
-
-
-async def _latest_quota(daemon: Daemon) -> list[Json] | None:
-    try:
-        found = await daemon.store.read(lambda db: requests.latest_quota(db, QUOTAS_MAX))
-    except StorageError:  # a client must be able to attach, and to stop us, even so
-        return None
-    return [_quota(quota) for quota in found]
-
-
 async def _notices(daemon: Daemon) -> list[Json]:
-    sandbox = daemon.runtime.kernels.sandbox
-    with trio.move_on_after(PROBE_WAIT_SECONDS_MAX):
-        await sandbox.check()
-    # Apart, so that having dismissed the one does not hide the other.
-    warnings = {"sandbox-required" if sandbox.refusal else "sandbox-unavailable": sandbox.warning}
-    with suppress(StorageError):
-        if not await daemon.store.read(search.is_in_use):
-            warnings["search-damaged"] = search.OUT_OF_USE
-    dismissed = daemon.runtime.settings.latest.groups.ui.dismissed_notices
+    warnings = await daemon.workspaces.warnings() | await daemon.reader.warnings()
+    dismissed = daemon.settings.latest.groups.ui.dismissed_notices
     return [
         {"id": notice_id, "kind": "warning", "message": message}
         for notice_id, message in warnings.items()
@@ -89,30 +54,29 @@ async def _notices(daemon: Daemon) -> list[Json]:
 
 
 async def get_server(daemon: Daemon, call: Call) -> Reply:
-    composer = daemon.runtime.composer
+    features, quota = daemon.runtime.features, await daemon.reader.quota()
     server: Json = {
         "instance_id": daemon.claim.instance_id,
         "protocol": PROTOCOL,
         "state": "draining" if daemon.shutdown.requested.is_set() else "ready",
-        "capabilities": CAPABILITIES,
+        "capabilities": CAPABILITIES | {name: 1 for each in features for name in each.capabilities},
         "build": BUILD,
         "digest": None,
         "extensions": [
             {"name": feature.name, "version": 1}
-            for feature in composer.features
-            if feature.is_service and composer.is_served(feature.name)
+            for feature in features
+            if feature.is_service and daemon.runtime.is_served(feature.name)
         ],
-        "quota": await _latest_quota(daemon),
+        "quota": quota and [views.quota(reading) for reading in quota],
         "notices": await _notices(daemon),
     }
     if call["include"] is None:
         call.refuse("limit", "next", when="unless you include quota_history")
         return Reply(server)
     limit, tokens = call["limit"], Tokens(daemon, "quota", call["limit"])
-    before = tokens.redeem(call["next"]) if call["next"] else None
-    found = await daemon.store.read(lambda db: requests.quota_history(db, before, limit + 1))
+    found = await daemon.reader.quota_history(tokens.redeem(call["next"]), limit + 1)
     history = pages.page(
-        found, limit, _quota, lambda last: tokens.issue(last.sequence), HISTORY_BYTES_MAX
+        found, limit, views.quota, lambda last: tokens.issue(last.sequence), HISTORY_BYTES_MAX
     )
     return Reply(server | {"quota_history": history})
 
@@ -121,10 +85,64 @@ async def shutdown_server(daemon: Daemon, call: Call) -> Reply:
     instance_id = daemon.claim.instance_id
     if call.body["instance_id"] != instance_id:
         detail = "That daemon has gone, and another runs. Read /server before you stop this one."
-        raise Refusal(409, "instance_changed", detail)
+        raise Refusal("conflict", "instance_changed", detail)
     timeout_ms = call.body.get("timeout_ms")
     daemon.shutdown.request(timeout_ms / 1000 if timeout_ms else DRAIN_SECONDS)
-    return Reply({"instance_id": instance_id, "state": "draining"}, 202)
+    return Reply({"instance_id": instance_id, "state": "draining"})
 
 
-HANDLERS: dict[str, Handler] = {"getServer": get_server, "shutdownServer": shutdown_server}
+EACH_PAGE_BYTES_MAX = ITEMS_BYTES_MAX // 2
+
+
+def _file(file: File, is_orphan: bool) -> Json:
+    return {
+        "path": file.path,
+        "category": file.category,
+        "bytes": file.size,
+        "modified_at": timestamp(file.modified_at),
+        "cleanup_candidate": is_orphan,
+        "cleanup_reason": "session_deleted" if is_orphan else None,
+    }
+
+
+async def get_storage(daemon: Daemon, call: Call) -> Reply:
+    limit = call["limit"]
+    session_tokens = Tokens(daemon, "storage sessions", limit)
+    file_tokens = Tokens(daemon, "storage files", limit)
+    report = await daemon.storage.measure(
+        session_tokens.redeem(call["sessions_next"]),
+        tuple(file_tokens.redeem(call["files_next"])) if call["files_next"] else None,
+        limit + 1,
+    )
+    sessions = page(
+        report.sessions,
+        limit,
+        lambda each: projections.plain(each, "size") | {"estimated_content_bytes": each.size},
+        lambda last: session_tokens.issue([last.size, last.id]),
+        EACH_PAGE_BYTES_MAX,
+    )
+    sessions["total_count"] = report.all_sessions.count
+    sessions["total_estimated_content_bytes"] = report.all_sessions.bytes
+    files = page(
+        report.files,
+        limit,
+        lambda file: _file(file, file in report.orphans),
+        lambda last: file_tokens.issue(last.place),
+        EACH_PAGE_BYTES_MAX,
+    )
+    files["totals"] = {
+        "kernel_bytes": report.bytes_by_category["kernel"],
+        "other_bytes": report.bytes_by_category["other"],
+        "backup_bytes": 0,  # backups are kept outside the home
+        "recent_backup_bytes": 0,
+        "recent_backup_count": 0,
+    }
+    return Reply(
+        {
+            "database": attrs.asdict(report.database),
+            "sessions": sessions,
+            "images": attrs.asdict(report.images),
+            "files": files,
+            "measured_at": timestamp(daemon.clock()),
+        }
+    )

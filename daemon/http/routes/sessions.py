@@ -1,35 +1,90 @@
-"""/sessions and /sessions/{id}"""
+"""/sessions and /sessions/{id}, with their two event streams"""
 
-from collections.abc import Collection
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from functools import partial
+from itertools import accumulate
 
 import attrs
+import orjson
+import trio
 
-from daemon.http.call import Call, Daemon, Handler, Reply, Stream
-from daemon.http.routes import session_views
-from daemon.http.routes.watches import SessionWatch, watch_collection
-from daemon.http.tokens import Tokens
+from daemon.http import projections
+from daemon.http.call import Call, Daemon, Reply, Stream, paging
+from daemon.http.responses import refusal_for
 from owners.common import pages
+from owners.common.bus import Subscription
 from owners.common.refusal import invalid
-from owners.common.shapes import Json, structure
-from owners.family import creation
-from owners.family.creation import INTENTS, Order
-from owners.session.actor.messages import Capture
-from owners.session.records.change import require_session
-from store.database import Db
-from store.tables import families, listing
-from store.tables.conversation import Session
-from store.tables.listing import SessionFilter
+from owners.common.shapes import Json, size, structure
+from owners.family.creation import INTENTS
+from owners.family.handle import Query, Row
+from owners.family.owner import Relocation
+from owners.session import reader, views
+from owners.session.reader import Watch
+
+LISTED_IDS_MAX = 200
+LISTED_REMAINDER_BYTES_MAX = 512 * 1024
+WARNINGS_MAX = 20
+
+NextBatch = Callable[[], Awaitable[bytes | None]]
+
+
+def _event(kind: str, **data: object) -> bytes:
+    return orjson.dumps({"type": kind, "data": data})
+
+
+@contextmanager
+def _session_stream(daemon: Daemon, watch: Watch) -> Iterator[NextBatch]:
+    has_failed = False
+
+    def encode(events: Sequence[bytes], more: bytes = b"") -> bytes:
+        parts = watch.generation.encode(), watch.sequence, b",".join(events), more
+        return b'{"generation":"%b","cursor":%d,"events":[%b]%b}' % parts
+
+    async def next_batch() -> bytes | None:
+        nonlocal has_failed
+        try:
+            if has_failed or (batch := await watch.next()) is None:
+                return None
+        except Exception as error:
+            has_failed, detail = True, refusal_for(error).problem.detail
+            return encode([_event("failure", code="history_unavailable", detail=detail)])
+        if batch.reset is None:
+            return encode(batch.events)
+        snapshot = orjson.dumps(projections.full(daemon, batch.reset[1]))
+        return encode([_event("reset", reason=batch.reset[0])], b',"snapshot":' + snapshot)
+
+    with watch.attached():
+        yield next_batch
+
+
+@contextmanager
+def _collection_stream(
+    subscribe: Callable[[], AbstractContextManager[Subscription]],
+) -> Iterator[NextBatch]:
+    opening, has_ended = [_event("ready"), _event("reset", reason="initial")], False
+
+    async def next_batch() -> bytes | None:
+        nonlocal opening, has_ended
+        if has_ended:
+            return None
+        events, opening = opening, []
+        if not events:
+            with trio.move_on_after(reader.KEEPALIVE_SECONDS):
+                await subscription.wait()
+            has_ended = subscription.closed
+            events = [_event("overflow")] if subscription.overflowed else subscription.take()
+        return b'{"events":[%b]}' % b",".join(events)
+
+    with subscribe() as subscription:
+        yield next_batch
 
 
 async def create_session(daemon: Daemon, call: Call) -> Reply:
     session_id, intent = call["session_id"], structure(call.body, INTENTS[call.body["kind"]])
-    decided = await daemon.family.create(Order(session_id, intent))
-    if decided.problem or decided.deleted_at:
-        raise creation.refusal_of(decided)
-    view = await session_views.full(daemon, await daemon.family.ask(session_id, Capture()))
+    view = projections.full(daemon, await daemon.family.create(session_id, intent))
     etag = view["configuration_resource"]["etag"]
-    return Reply(view, 201, {"Location": f"/sessions/{session_id}", "ETag": etag})
+    return Reply(view, headers={"Location": f"/sessions/{session_id}", "ETag": etag})
 
 
 async def get_session(daemon: Daemon, call: Call) -> Reply | Stream:
@@ -42,71 +97,82 @@ async def get_session(daemon: Daemon, call: Call) -> Reply | Stream:
         call.refuse("tail", when="with view=configuration")
     if call["after_generation"] and call["after_seq"] is None:
         raise invalid("after_generation needs after_seq.")
-
-    def read(db: Db) -> Json:
-        session = creation.find(db, session_id, daemon.clock())
-        return session_views.configuration(session, families.revision(db, session.root_id))
-
-    resource = await daemon.store.read(read)
     if call["view"]:
+        resource = projections.configuration(await daemon.reader.configuration(session_id))
         return Reply(resource["value"], headers={"ETag": resource["etag"]})
-    snapshot = await daemon.family.ask(session_id, Capture())
     if not call.wants_stream:
-        return Reply(await session_views.full(daemon, snapshot, call["tail"]))
+        found = await daemon.reader.describe(session_id, call["tail"])
+        return Reply(projections.full(daemon, found))
     cursor = (call["after_generation"], call["after_seq"]) if call["after_generation"] else None
-    return Stream(SessionWatch(daemon, snapshot, call["tail"], cursor).subscribe)
+    watch = await daemon.reader.watch(session_id, call["tail"], cursor)
+    return Stream(partial(_session_stream, daemon, watch))
 
 
-def _filter(db: Db, call: Call, overdue: Collection[str]) -> tuple[SessionFilter, Json]:
-    """Also what a page says of the family, if the query names one."""
-    wanted = SessionFilter(
-        call["workspace"],
-        call["parent_id"],
-        archived=call["archived"],
-        search=call["search"],
-        needs_reload=call["needs_reload"],
-        overdue=overdue,
-    )
-    if (member_id := call["parent_id"] or call["family_id"]) is None:
-        return attrs.evolve(wanted, depth=None if call["scope"] == "all" else 0), {}
-    if call["scope"] == "roots" or (call["parent_id"] and call["family_id"]):
-        raise invalid("Give only one of parent_id, family_id and scope=roots.")
-    root_id = require_session(db, member_id).root_id
-    family = {"root_id": root_id, "revision": str(families.revision(db, root_id))}
-    return attrs.evolve(wanted, root_id=root_id), {"family": family}
+def _row(row: Row) -> Json:
+    return projections.summary(row) | {"has_children": row.has_children}
 
 
 async def list_sessions(daemon: Daemon, call: Call) -> Reply | Stream:
-    composer = daemon.runtime.composer
-    if call["needs_reload"] is not None:
-        await composer.find_overdue()
+    query = Query(*(call[name] for name in attrs.fields_dict(Query)))
     if call.wants_stream:
         call.refuse("sort", "limit", "next", when="on an event stream")
-        wanted, _ = await daemon.store.read(lambda db: _filter(db, call, composer.overdue))
-        return Stream(partial(watch_collection, daemon, wanted))
-    tokens, limit = Tokens(daemon, "sessions", {**call.parameters, "next": None}), call["limit"]
-    after = tokens.redeem(call["next"]) if call["next"] else None
-    overdue = frozenset(composer.overdue)
+        return Stream(partial(_collection_stream, await daemon.family.watch(query)))
+    tokens, after = paging(daemon, call, "sessions")
+    rows, root = await daemon.family.page(query, call["sort"], after, call["limit"] + 1)
+    page = pages.page(rows, call["limit"], _row, lambda last: tokens.issue(last.place))
+    return Reply(page | {"family": attrs.asdict(root)} if root else page)
 
-    def read(db: Db) -> tuple[list[Session], set[str], set[str], Json]:
-        wanted, about_family = _filter(db, call, overdue)
-        found = listing.page(db, wanted, call["sort"], after, limit + 1)
-        ids = [row.id for row in found]
-        return found, listing.outstanding(db, ids), listing.parents(db, ids), about_family
 
-    def view(row: Session) -> Json:
-        summary = session_views.summary(row, daemon.family.summary(row), row.id in outstanding)
-        return summary | {"has_children": row.id in parents}
+def _relocation(result: Relocation) -> Json:
+    return {
+        "applied_count": len(result.applied),
+        "deferred_count": len(result.deferred),
+        "applied_ids": result.applied[:LISTED_IDS_MAX],
+        "deferred_ids": result.deferred[:LISTED_IDS_MAX],
+        "truncated": max(len(result.applied), len(result.deferred)) > LISTED_IDS_MAX,
+        "warnings": [views.reason(warning) for warning in result.warnings[:WARNINGS_MAX]],
+    }
 
-    found, outstanding, parents, about_family = await daemon.store.read(read)
-    page = pages.page(
-        found, limit, view, lambda row: tokens.issue(listing.place(row, call["sort"]))
+
+async def patch_session(daemon: Daemon, call: Call) -> Reply:
+    session_id, etag, patch, move = call["session_id"], call["If-Match"], call.body, None
+    if "workspace" in patch:
+        result = await daemon.family.move(
+            session_id, etag, patch["family_revision"], patch["workspace"]
+        )
+        move = _relocation(result)
+    else:
+        await daemon.sessions.edit(session_id, etag, patch)
+    view = projections.full(daemon, await daemon.reader.describe(session_id))
+    resource = view["configuration_resource"]
+    change = {"resource": resource, "session": view, "move": move}
+    return Reply(change, headers={"ETag": resource["etag"]})
+
+
+async def delete_session(daemon: Daemon, call: Call) -> Reply:
+    result = await daemon.family.delete(
+        call["session_id"], call["If-Match"], call["scope"] == "subtree", call["family_revision"]
     )
-    return Reply(page | about_family)
+    remaining = [{"id": id, "reason": views.reason(why)} for id, why in result.remaining.items()]
+    sizes = accumulate(map(size, remaining[:LISTED_IDS_MAX]))
+    listed = sum(size <= LISTED_REMAINDER_BYTES_MAX for size in sizes)
+    return Reply(
+        {
+            "state": "partial" if remaining else "complete",
+            "deleted_count": len(result.deleted),
+            "remaining_count": len(remaining),
+            "deleted_ids": result.deleted[:LISTED_IDS_MAX],
+            "remaining": remaining[:listed],
+            "truncated": len(result.deleted) > LISTED_IDS_MAX or listed < len(remaining),
+        }
+    )
 
 
-HANDLERS: dict[str, Handler] = {
-    "createSession": create_session,
-    "getSession": get_session,
-    "listSessions": list_sessions,
-}
+async def record_visit(daemon: Daemon, call: Call) -> Reply:
+    opens = await daemon.family.visit(call["session_id"], call["visit_id"])
+    return Reply({"visit_id": call["visit_id"], "session_id": call["session_id"], "opens": opens})
+
+
+async def put_environment(daemon: Daemon, call: Call) -> Reply:
+    kept = await daemon.sessions.set_environment(call["session_id"], call.body["variables"])
+    return Reply({"variable_count": kept})

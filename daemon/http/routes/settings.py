@@ -1,9 +1,11 @@
-"""/settings"""
+"""/settings and /auth"""
 
-from daemon.http.call import Call, Daemon, Handler, Reply
+from daemon.http.call import Call, Daemon, Reply
+from owners.common.shapes import Json
+from owners.oauth.views import etag
 from owners.session import views
 from owners.settings.groups import GROUPS, Snapshot
-from owners.settings.handle import PatchSettings, ReadSettings
+from owners.settings.handle import PatchSettings
 
 
 def _validator(settings: Snapshot, group: str) -> dict[str, str]:
@@ -11,7 +13,7 @@ def _validator(settings: Snapshot, group: str) -> dict[str, str]:
 
 
 async def get_settings(daemon: Daemon, call: Call) -> Reply:
-    settings = await daemon.settings.mailbox.ask(ReadSettings())
+    settings = await daemon.settings.read()
     if group := call["group"]:
         return Reply(settings.public(group), headers={"ETag": _validator(settings, group)["etag"]})
     resources = {group: _validator(settings, group) for group in GROUPS}
@@ -23,7 +25,7 @@ async def get_settings(daemon: Daemon, call: Call) -> Reply:
 async def patch_settings(daemon: Daemon, call: Call) -> Reply:
     group = call["group"]
     patch = PatchSettings(group, call.body, revision=call["If-Match"].strip('"'))
-    saved = await daemon.family.change_settings(patch)
+    saved = await daemon.runtime.change_settings(patch)
     settings = saved.settings
     validator = _validator(settings, group)
     application = {
@@ -38,4 +40,36 @@ async def patch_settings(daemon: Daemon, call: Call) -> Reply:
     return Reply(change, headers={"ETag": validator["etag"]})
 
 
-HANDLERS: dict[str, Handler] = {"getSettings": get_settings, "patchSettings": patch_settings}
+_DONE = Reply(None, 204)
+
+
+def _reply(login: Json, status: int = 200, **headers: str) -> Reply:
+    return Reply(login, status, {"ETag": etag(login), **headers})
+
+
+async def get_auth(daemon: Daemon, call: Call) -> Reply:
+    return Reply(await daemon.oauth.overview())
+
+
+async def create_login(daemon: Daemon, call: Call) -> Reply:
+    login, is_new = await daemon.oauth.begin(call["login_id"], call.body)
+    return _reply(login, 201, Location=f"/auth/logins/{login['id']}") if is_new else _reply(login)
+
+
+async def get_login(daemon: Daemon, call: Call) -> Reply:
+    return _reply(await daemon.oauth.read(call["login_id"]))
+
+
+async def answer_login(daemon: Daemon, call: Call) -> Reply:
+    response = call.body["response"]
+    return _reply(await daemon.oauth.paste(call["login_id"], call["If-Match"], response))
+
+
+async def cancel_login(daemon: Daemon, call: Call) -> Reply:
+    await daemon.oauth.cancel(call["login_id"])
+    return _DONE
+
+
+async def delete_account(daemon: Daemon, call: Call) -> Reply:
+    await daemon.oauth.remove_account(call["account_id"])
+    return _DONE

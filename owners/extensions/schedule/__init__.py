@@ -39,7 +39,7 @@ def _require(db: Db, request: Request, caller: Caller) -> Job:
     job = jobs.find(db, request["job_id"])
     if job is None or caller not in ("human", Agent(job.session_id)):
         detail = "No job has this ID. One that runs once is gone when it has. List the jobs."
-        raise Refusal(404, "schedule_not_found", detail)
+        raise Refusal("missing", "schedule_not_found", detail)
     request.require_match(job.etag)
     return job
 
@@ -100,7 +100,7 @@ class Schedule(Extension):
     async def _create(self, request: Request, caller: Caller) -> Response:
         session_id, given = _session_id(request.body, caller), self._given(request, caller)
         job = await self._commit(lambda db: jobs.add(db, session_id, given, self.host.clock()))
-        return Response(change := _change(job), 201, location=change["resource"]["url"])
+        return Response(change := _change(job), location=change["resource"]["url"])
 
     async def _patch(self, request: Request, caller: Caller) -> Response:
         given = self._given(request, caller)

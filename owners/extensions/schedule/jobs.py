@@ -113,7 +113,7 @@ def add(db: Db, session_id: str, given: Json, now: int) -> Job:
         raise closed()
     if count(db, session_id) >= JOBS_PER_SESSION_MAX:
         detail = f"A session holds {JOBS_PER_SESSION_MAX} scheduled jobs. Delete one first."
-        raise Refusal(409, "schedule_full", detail)
+        raise Refusal("conflict", "schedule_full", detail)
     rows.insert(db, "schedule_jobs", job, id=None)
     return evolve(job, id=str(db.execute("SELECT last_insert_rowid()").fetchone()[0]))
 

@@ -29,6 +29,7 @@ class Webhooks(Extension):
         is_service=True,
         tool_names=[tool.NAME],
         commands=[http_command("hooks", "List this session's webhooks.", _LIST)],
+        capabilities=["webhook_tokens"],
     )
     schema = records.SCHEMA
 

@@ -50,7 +50,7 @@ class Deliveries:
             delivery = records.find_delivery(db, request["delivery_id"])
             if delivery is None or not permissions.can_see(caller, delivery.session_id):
                 detail = "No delivery has this ID. An old one may have been forgotten."
-                raise Refusal(404, "delivery_not_found", detail)
+                raise Refusal("missing", "delivery_not_found", detail)
             return delivery, records.payload(db, delivery.id)
 
         delivery, payload = await self.host.ledger.read(query)

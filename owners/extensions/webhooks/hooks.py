@@ -26,7 +26,7 @@ _CLOSED = Reason("session_closed", "The session is closed, so it takes no more d
 
 
 def no_such_hook() -> Refusal:
-    return Refusal(404, "hook_not_found", "No hook has this ID. List the hooks to find it.")
+    return Refusal("missing", "hook_not_found", "No hook has this ID. List the hooks to find it.")
 
 
 def _visible(db: Db, request: Request, caller: Caller) -> Hook:
@@ -47,10 +47,10 @@ def _save(db: Db, hook: Hook) -> Hook:
     others = [other for other in records.hooks(db, hook.session_id) if other.id != hook.id]
     if any(other.name == hook.name for other in others):
         detail = f"The session has a hook named {hook.name}. Choose another name."
-        raise Refusal(409, "hook_name_taken", detail)
+        raise Refusal("conflict", "hook_name_taken", detail)
     if len(others) >= HOOKS_PER_SESSION_MAX:
         detail = f"A session may have {HOOKS_PER_SESSION_MAX} hooks. Delete one first."
-        raise Refusal(409, "too_many_hooks", detail)
+        raise Refusal("conflict", "too_many_hooks", detail)
     records.save_hook(db, hook)
     return hook
 
@@ -118,7 +118,7 @@ class Hooks:
 
         hook = await self._commit(job)
         shown = {"secret": secret} if caller == "human" else {}
-        return Response(_change(hook) | shown, 201, location=views.hook_url(hook))
+        return Response(_change(hook) | shown, location=views.hook_url(hook))
 
     async def patch(self, request: Request, caller: Caller) -> Response:
         rules.check(request.body, rules.SETTINGS)

@@ -37,7 +37,7 @@ def _earlier_id(db: Db, arrival: Arrival) -> str | None:
         return None
     if same.digest != arrival.digest:
         detail = "This event ID came before with another body. Give each event its own ID."
-        raise Refusal(409, "event_conflict", detail)
+        raise Refusal("conflict", "event_conflict", detail)
     return same.id
 
 
@@ -77,18 +77,18 @@ class Intake:
 
         delivery_id = await self.host.deliver(ACCEPT, job)
         self.host.changed(views.hook_url(hook), lambda session: session.id == hook.session_id)
-        return Response({"delivery_id": delivery_id}, 202)
+        return Response({"delivery_id": delivery_id})
 
     def _authenticate(self, db: Db, request: Request) -> tuple[Hook, str]:
         hook = records.find_hook(db, request["hook_id"])
         if hook is None or not hook.enabled:
-            raise Refusal(404, "hook_not_found", "No enabled hook has this address.")
+            raise Refusal("missing", "hook_not_found", "No enabled hook has this address.")
         if (secret := sealing.unseal(self.host, hook)) is None:
-            raise Refusal(503, sealing.UNREADABLE.code, sealing.UNREADABLE.detail)
+            raise Refusal("unavailable", sealing.UNREADABLE.code, sealing.UNREADABLE.detail)
         if not rules.is_signed(hook, secret, request.headers, request.raw_body):
             detail = (
                 "The signature is missing or wrong. "
                 "Check the hook's scheme, header, prefix and secret."
             )
-            raise Refusal(403, "invalid_signature", detail)
+            raise Refusal("forbidden", "invalid_signature", detail)
         return hook, secret

@@ -19,19 +19,19 @@ def can_see(caller: Caller, session_id: str | None) -> bool:
 
 def require_sight(caller: Caller, session_id: str | None) -> None:
     if not can_see(caller, session_id):
-        raise Refusal(403, "forbidden", "An agent reaches only its own session's webhooks.")
+        raise Refusal("forbidden", "forbidden", "An agent reaches only its own session's webhooks.")
 
 
 def require_manager(db: Db, caller: Caller, session_id: str) -> None:
     require_sight(caller, session_id)
     if caller != "human" and not records.permission(db, session_id).agent_manage:
         detail = "You may not change webhooks. Ask your user to do it, or to grant agent_manage."
-        raise Refusal(403, "forbidden", detail)
+        raise Refusal("forbidden", "forbidden", detail)
 
 
 def require_human(caller: Caller, deed: str) -> None:
     if caller != "human":
-        raise Refusal(403, "forbidden", f"Only the user may {deed}.")
+        raise Refusal("forbidden", "forbidden", f"Only the user may {deed}.")
 
 
 def _current(db: Db, session_id: str) -> Permission:

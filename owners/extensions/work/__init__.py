@@ -87,7 +87,7 @@ class Work(Extension):
         item = await self._commit(lambda db: items.add(db, workspace, given, self.host.clock()))
         told = await self._notify(given, caller, "added", item)
         resource = views.resource(item)
-        return Response({"resource": resource, "notification": told}, 201, location=resource["url"])
+        return Response({"resource": resource, "notification": told}, location=resource["url"])
 
     async def _patch(self, request: Request, caller: Caller) -> Response:
         workspace, given = await self._workspace(request, caller), self._given(request, caller)
@@ -124,9 +124,9 @@ class Work(Extension):
         try:
             return await self._workspace(request, caller)
         except Refusal as refusal:
-            if refusal.problem.status != 409:  # which the protocol keeps for writes
+            if refusal.problem.kind != "conflict":  # which the protocol keeps for writes
                 raise
-            raise Refusal(404, refusal.problem.code, refusal.problem.detail) from None
+            raise Refusal("missing", refusal.problem.code, refusal.problem.detail) from None
 
     def _given(self, request: Request, caller: Caller) -> Json:
         if not isinstance(caller, Agent):

@@ -87,7 +87,9 @@ def _edited(item: Item, given: Json) -> Item:
 def require(db: Db, workspace: str, item_id: str) -> Item:
     sql = "SELECT * FROM work_items WHERE id = ? AND workspace = ?"
     if (item := rows.select_one(db, Item, sql, [item_id, workspace])) is None:
-        raise Refusal(404, "work_not_found", f"This workspace has no item {item_id}. List them.")
+        raise Refusal(
+            "missing", "work_not_found", f"This workspace has no item {item_id}. List them."
+        )
     return item
 
 
@@ -109,7 +111,7 @@ def add(db: Db, workspace: str, given: Json, now: int) -> Item:
         require(db, workspace, item.parent_id)
     if count(db, workspace) >= ITEMS_PER_WORKSPACE_MAX:
         detail = f"A workspace holds {ITEMS_PER_WORKSPACE_MAX} items. Delete some finished ones."
-        raise Refusal(409, "work_full", detail)
+        raise Refusal("conflict", "work_full", detail)
     columns = asdict(item, filter=lambda field, _: field.name not in ("id", "rank"))
     marks = ", ".join(f":{name}" for name in columns)
     added = db.execute(f"INSERT INTO work_items ({', '.join(columns)}) VALUES ({marks})", columns)
@@ -128,7 +130,7 @@ def edit(db: Db, old: Item, given: Json, now: int) -> Item:
 def remove(db: Db, item: Item) -> Item:
     if child := db.execute("SELECT id FROM work_items WHERE parent_id = ?", [item.id]).fetchone():
         detail = f"Item {item.id} has children, such as item {child['id']}. Delete those first."
-        raise Refusal(409, "work_has_children", detail)
+        raise Refusal("conflict", "work_has_children", detail)
     db.execute("DELETE FROM work_items WHERE id = ?", [item.id])
     return item
 

@@ -129,7 +129,7 @@ class Plan:
     def require_revision(self, seen: str | None) -> None:
         if seen != self.catalog_revision:
             detail = "The session's catalog has changed. Read it, and choose again."
-            raise Refusal(409, "catalog_changed", detail)
+            raise Refusal("conflict", "catalog_changed", detail)
 
 
 def _key(kind: Kind, identity: str) -> str:
@@ -211,7 +211,7 @@ def reselect(current: Plan, patch: Json, seen_revision: str | None) -> Selection
     if patch.keys() & {"skills", "instructions"}:
         if seen_revision is None:
             detail = "To choose skills or instructions, give the catalog_revision that you read."
-            raise Refusal(400, "invalid_request", detail)
+            raise Refusal("invalid", "invalid_request", detail)
         current.require_revision(seen_revision)
     for section, choices in patch.items():
         offered = [id for id, each in current.of(SECTIONS[section]).items() if each.preference_key]

@@ -18,6 +18,7 @@ class Feature:
     """It has routes, under /extensions/NAME."""
     tool_names: Sequence[str] = ()
     commands: Sequence[Json] = ()
+    capabilities: Sequence[str] = ()
 
 
 STRATEGIES = ("rolling", "truncate")
@@ -37,7 +38,7 @@ def exclusive(choices: Mapping[str, bool | None], earlier: Mapping[str, bool]) -
     """The choices, and the end of any earlier one of a strategy that they replace."""
     enabled = [name for name in STRATEGIES if choices.get(name)]
     if len(enabled) > 1:
-        raise Refusal(400, "selection_conflict", "Enable only one compaction strategy.")
+        raise Refusal("invalid", "selection_conflict", "Enable only one compaction strategy.")
     return {name: None for name in STRATEGIES if enabled and earlier.get(name)} | dict(choices)
 
 
@@ -53,7 +54,7 @@ def require_real(defaults: Mapping[str, bool], known: Sequence[Feature]) -> None
     names = [each.name for each in known]
     if unknown := next((n for n, is_on in defaults.items() if not is_on and n not in names), None):
         detail = f"settings.json turns off {unknown[:100]!r}, which is no extension."
-        raise Refusal(409, "settings_invalid", f"{detail} Name one of {', '.join(names)}.")
+        raise Refusal("conflict", "settings_invalid", f"{detail} Name one of {', '.join(names)}.")
 
 
 # The slash commands that a client may offer. Each names an operation, or a kind of input.

@@ -2,7 +2,7 @@
 
 import json
 import platform
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 
 import trio
 from attrs import frozen
@@ -18,7 +18,7 @@ from owners.runtime.mcp.offers import Prompt
 from owners.runtime.mcp.pool import Connections, Lease
 from owners.runtime.mcp.toolsets import toolset
 from owners.settings.mcp import Server
-from owners.tools.declaration import OUTPUT_BYTES_MAX, Tool, ToolResult
+from owners.tools.declaration import OUTPUT_BYTES_MAX, Tool, ToolResult, Toolset
 from store.rows import Reason
 
 SERVER_INSTRUCTIONS_BYTES_MAX = 4096
@@ -26,6 +26,7 @@ COMMAND_ID_CHARS_MAX = 512
 COMMAND_ARGUMENTS_MAX = 100
 ORIGIN_CHARS_MAX = 256
 SKILL_WARNINGS_MAX = 10
+DETAIL_CHARS_MAX = 3000
 
 FAILED_SERVER = "mcp:"
 """How the origin of a note begins, if it says that a server has failed."""
@@ -33,6 +34,10 @@ FAILED_SERVER = "mcp:"
 ReadSkill = Callable[[Document, str | None], Awaitable[str]]
 
 _SKILL_FORM = [forms.form_field("arguments", "Request", "What to use the skill for")]
+_WAY_OUT = (
+    "The session keeps the server that it has. Mend the definition; or, if the server cannot run "
+    "twice at once, restart the daemon."
+)
 _REST = "\n[The skill goes on. Read the rest from its file.]"
 
 
@@ -45,8 +50,29 @@ class Expansion:
 
 
 @frozen
-class _SkillArguments:
+class Summary:
+    """What a reader is shown of a composition."""
+
+    revision: str
+    quarantine: Mapping[str, Reason]
+    availability: Mapping[str, bool]
+    server_warnings: Sequence[Reason]
+
+
+TOOLS = Toolset["Composition"]()
+
+
+@TOOLS.declare("skill", "Load a skill by name.", "read", "harmless")
+@frozen
+class _Skill:
     name: str
+
+    async def run(self, loaded: "Composition", stop: trio.Event) -> ToolResult:
+        if (skill := loaded.skills.get(self.name.casefold())) is None:
+            return ToolResult("error", f"No such skill. There are: {', '.join(loaded.skills)}.")
+        text = await loaded.read_skill(skill, None)
+        start = head(text, OUTPUT_BYTES_MAX - len(_REST))
+        return ToolResult("ok", text if start == text else start + _REST)
 
 
 def _form(prompt: Prompt) -> list[Json]:
@@ -79,10 +105,10 @@ class Composition:
         redact: Callable[[str], str],
     ) -> None:
         self.plan, self.revision = plan, plan.revision
-        self._read_skill, self._redact = read_skill, redact
+        self.read_skill, self._redact = read_skill, redact
         self._prompt = redact(system_prompt(plan))
         self._omissions = plan.omissions()
-        self._skills = {s.title.casefold(): s for s in plan.documents("skill") if s.is_for_model}
+        self.skills = {s.title.casefold(): s for s in plan.documents("skill") if s.is_for_model}
         servers = [plan.settings.server(each.id) for each in plan.enabled("mcp")]
         self.leases = {each.name: connections.lease(each, plan.found.workspace) for each in servers}
 
@@ -113,20 +139,23 @@ class Composition:
         return "\n\n".join([self._prompt, *advice])
 
     def tools(self) -> Sequence[Tool]:
-        skill = Tool(
-            "skill", "Load a skill by name.", "read", _SkillArguments, self._load_skill, "harmless"
-        )
-        return [*([skill] if self._skills else []), *toolset(list(self.leases.values()))]
+        return [*(TOOLS.bind(self) if self.skills else []), *toolset(list(self.leases.values()))]
 
-    async def _load_skill(self, arguments: _SkillArguments, stop: trio.Event) -> ToolResult:
-        if (skill := self._skills.get(arguments.name.casefold())) is None:
-            return ToolResult("error", f"No such skill. There are: {', '.join(self._skills)}.")
-        try:
-            text = await self._read_skill(skill, None)
-        except Refusal as refusal:
-            return ToolResult("error", str(refusal))
-        start = head(text, OUTPUT_BYTES_MAX - len(_REST))
-        return ToolResult("ok", text if start == text else start + _REST)
+    def summary(self) -> Summary:
+        availability = {name: lease.is_ready for name, lease in self.leases.items()}
+        warnings = [why for lease in self.leases.values() for why in lease.warnings]
+        return Summary(self.revision, self.quarantine(), availability, warnings)
+
+    def regressions(self, old: "Composition | None") -> list[Reason]:
+        """Servers that work in `old`, and would stop. One that never worked is only quarantined."""
+        unresolved = {c.id: c.diagnostic for c in self.plan.of("mcp").values() if c.is_broken}
+        broken = unresolved | self.quarantine()
+        working = [name for name, lease in old.leases.items() if lease.is_ready] if old else []
+        return [
+            Reason(why.code, f"{why.detail[:DETAIL_CHARS_MAX]} {_WAY_OUT}")
+            for name in working
+            if (why := broken.get(name))
+        ]
 
     def quarantine(self) -> dict[str, Reason]:
         return {name: lease.failure for name, lease in self.leases.items() if lease.failure}
@@ -173,7 +202,7 @@ class Composition:
                 named = {"arguments": arguments} if isinstance(arguments, str) else arguments
                 if not (texts := _as_texts(named)).keys() <= {"arguments"}:
                     raise invalid("This command has one argument, named arguments.")
-                return await expand_skill(self._read_skill, skill, texts.get("arguments", ""))
+                return await expand_skill(self.read_skill, skill, texts.get("arguments", ""))
         if found := self._prompts().get(command_id):
             (lease, prompt), texts = found, _as_texts(arguments)
             shown = " ".join([f"/{command_id.removeprefix('mcp:')}", *texts.values()])
@@ -181,9 +210,11 @@ class Composition:
         for name, lease in self.leases.items():
             if command_id.startswith(f"mcp:{name}:") and not lease.is_ready:
                 why = lease.failure.detail if lease.failure else "It is still starting."
-                raise Refusal(503, "mcp_unavailable", f"The command's server is not ready. {why}")
+                raise Refusal(
+                    "unavailable", "mcp_unavailable", f"The command's server is not ready. {why}"
+                )
         detail = "The session has no such command that is sent as an input. Read its catalog."
-        raise Refusal(409, "command_unavailable", detail)
+        raise Refusal("conflict", "command_unavailable", detail)
 
 
 # The system prompt. It holds nothing that changes between requests, so providers can cache it.

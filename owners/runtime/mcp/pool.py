@@ -69,9 +69,11 @@ class Lease:
         try:
             text = await self.connection.ask(lambda peer: peer.render(prompt, arguments))
         except BadRequest as trouble:
-            raise Refusal(400, "invalid_request", self.connection.explain(trouble)) from None
+            raise Refusal("invalid", "invalid_request", self.connection.explain(trouble)) from None
         except Trouble as trouble:
-            raise Refusal(503, "mcp_unavailable", self.connection.explain(trouble)) from None
+            raise Refusal(
+                "unavailable", "mcp_unavailable", self.connection.explain(trouble)
+            ) from None
         return self.connection.clean(text)
 
     def release(self) -> None:
@@ -87,7 +89,7 @@ def _check_arguments(prompt: Prompt, given: Mapping[str, str]) -> None:
     problems += [f"{name} is unknown" for name in given if name not in names]
     if problems:
         usage = f"The prompt {prompt.name} takes {', '.join(names) or 'no arguments'}"
-        raise Refusal(400, "invalid_request", f"{usage}: {'; '.join(problems)}.")
+        raise Refusal("invalid", "invalid_request", f"{usage}: {'; '.join(problems)}.")
 
 
 class Connections:
@@ -130,7 +132,9 @@ class Connections:
     async def probe(self, server: Server) -> None:
         """Connect, list and hang up. Raises a Refusal that says what went wrong."""
         if self._probes.statistics().tasks_waiting >= PROBES_WAITING_MAX:
-            raise Refusal(503, "mcp_unavailable", "Too many MCP servers are being tried. Retry.")
+            raise Refusal(
+                "unavailable", "mcp_unavailable", "Too many MCP servers are being tried. Retry."
+            )
         connection = Connection(
             server, self._folder_of(server, "~"), self._secrets, self._environment
         )
@@ -140,7 +144,7 @@ class Connections:
             failure = connection.failure
             connection.lifetime.cancel()
         if failure:
-            raise Refusal(409, failure.code, failure.detail)
+            raise Refusal("conflict", failure.code, failure.detail)
 
     async def _run(self, connection: Connection) -> None:
         try:

@@ -94,7 +94,14 @@ def _overflow_tools(unlisted: Mapping[str, Tool]) -> list[Tool]:
             partial(_find, unlisted),
             "harmless",
         ),
-        Tool("mcp__call_tool", about_call, "unknown", _CALL_SCHEMA, partial(_call, unlisted)),
+        Tool(
+            "mcp__call_tool",
+            about_call,
+            "unknown",
+            _CALL_SCHEMA,
+            partial(_call, unlisted),
+            subject="name",
+        ),
     ]
 
 

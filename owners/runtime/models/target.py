@@ -91,19 +91,19 @@ def target_for(
     """`model` defaults to the profile's. `effort` does not, since a session may have none."""
     if (profile := settings.groups.providers.profiles.get(profile_name)) is None:
         detail = f"The settings have no provider profile named {profile_name!r}. Add it."
-        raise Refusal(409, "provider_unconfigured", detail)
+        raise Refusal("conflict", "provider_unconfigured", detail)
     if profile.account_id and profile.account_id not in settings.secrets.accounts:
         detail = f"The account of the profile {profile_name!r} is gone. Run `creche login`."
-        raise Refusal(409, "provider_unconfigured", detail)
+        raise Refusal("conflict", "provider_unconfigured", detail)
     account = settings.secrets.accounts.get(profile.account_id or "")
     if account and not (profile.endpoint or account.endpoint):  # or a vendor would get the token
         detail = f"The profile {profile_name!r} needs the endpoint that its account is for."
-        raise Refusal(409, "provider_unconfigured", detail)
+        raise Refusal("conflict", "provider_unconfigured", detail)
     try:
         settings.grant("providers", profile_name).require_in_place()
     except ValueError as error:
         detail = f"In the profile {profile_name!r}, {error}."
-        raise Refusal(409, "provider_unconfigured", detail) from None
+        raise Refusal("conflict", "provider_unconfigured", detail) from None
     target = _target(profile, profile_name, settings.provider_secrets(profile_name), account)
     model = model or profile.model
     return evolve(target, model=model, effort=effort, price=profile.prices.get(model))

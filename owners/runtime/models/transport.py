@@ -4,18 +4,17 @@ import math
 import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
-from typing import Any
-from urllib.parse import quote_plus, urlsplit
+from urllib.parse import quote_plus
 
 import httpx2
 import orjson
 import trio
 from attrs import evolve
 
-from owners.common import network
-from owners.common.network import is_loopback
+from owners.common.clients import CONNECT_SECONDS_MAX, Clients, Untrusted
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json, merge_patch
+from owners.oauth.tokens import login_required
 from owners.runtime.models import failures, limits
 from owners.runtime.models.events import CallDelta, Failure, Finished, ModelEvent, TextDelta
 from owners.runtime.models.frames import Frame, FrameTooLarge, Splitter
@@ -48,10 +47,6 @@ Bearer = Callable[[str, str | None], Awaitable[str]]
 """Takes an account's ID and the token that was just refused, if any. Gives a token, or refuses."""
 
 
-def login_required(why: str) -> Refusal:
-    return Refusal(409, "provider_login_required", f"{why} Run `creche login`.")
-
-
 class Transport:
     def __init__(self, bearer: Bearer | None = None) -> None:
         self._bearer, clients = bearer, Clients()
@@ -73,7 +68,7 @@ class Transport:
                 result = await self._send(renewed, request, listen)
         except Refusal as refusal:
             reason = Reason(refusal.problem.code, refusal.problem.detail)
-            return Failure(reason, retryable=refusal.problem.status == 503)
+            return Failure(reason, retryable=refusal.problem.kind == "unavailable")
         if target.account_id and isinstance(result, Failure):
             return _as_an_account(result)
         return result
@@ -214,54 +209,3 @@ async def _read_error(response: httpx2.Response, request: bytes) -> Failure:
         # In a string the quotes would be escaped, so this finds only a real part.
         sent_images=b'"type":"image' in request or b'"type":"input_image"' in request,
     )
-
-
-# HTTP clients, shared by all who speak to the same kind of host.
-
-
-CONNECT_SECONDS_MAX = 15.0
-
-
-class Untrusted(httpx2.ConnectError):
-    """The server's certificate was refused. The words say what to do, and are safe to show."""
-
-
-class _Client(httpx2.AsyncClient):
-    async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-        try:
-            return await super().send(request, **options)
-        except httpx2.ConnectError as error:  # which for a certificate has no words at all
-            if advice := network.advice(error):
-                raise Untrusted(advice, request=request) from None
-            raise
-
-
-def _new_client(loopback: bool, tls: bool) -> httpx2.AsyncClient:
-    return _Client(
-        # Given a transport, httpx2 ignores the proxy variables. Local servers drop idle
-        # connections without notice, and a new one costs next to nothing, so keep none.
-        transport=httpx2.AsyncHTTPTransport(
-            verify=tls, limits=httpx2.Limits(max_connections=None, max_keepalive_connections=0)
-        )
-        if loopback
-        else None,
-        limits=httpx2.Limits(max_connections=None, max_keepalive_connections=32),
-        timeout=httpx2.Timeout(None, connect=CONNECT_SECONDS_MAX),
-    )
-
-
-class Clients:
-    def __init__(self) -> None:
-        self._clients: dict[tuple[bool, bool], httpx2.AsyncClient] = {}
-
-    def for_url(self, url: str) -> httpx2.AsyncClient:
-        """Raises ValueError, OSError or InvalidURL if the proxy or TLS variables are unusable."""
-        parts = urlsplit(url)
-        kind = is_loopback(parts), parts.scheme == "https"
-        if kind not in self._clients:  # made when first needed: loading certificates is slow
-            self._clients[kind] = _new_client(*kind)
-        return self._clients[kind]
-
-    async def aclose(self) -> None:
-        for client in self._clients.values():
-            await client.aclose()

@@ -1,7 +1,7 @@
 """A session's actor: the one task that orders everything that happens to it.
 
-It waits on nothing but the store. Other owners that write to the session raise a flag with
-`refresh`, and it reads the session again.
+It waits only on the store, and on the runtime's loop. Other owners that write to the
+session raise a flag with `refresh`, and it reads the session again.
 """
 
 import math
@@ -13,25 +13,27 @@ from typing import Any, TypeVar
 import trio
 
 from owners.common.bus import Bus
-from owners.common.mailbox import Mailbox, Message, Promise
+from owners.common.identity import Clock, new_id
+from owners.common.mailbox import Mailbox, Message, Promise, in_child
 from owners.common.refusal import Refusal, busy, closed
-from owners.family import moves
 from owners.runtime.handle import Runtime
-from owners.session.actor import messages, refits, reports
-from owners.session.actor.messages import Interruption, Snapshot
+from owners.session.actor import maintenance, messages
+from owners.session.actor.messages import Arrival, Interruption, Snapshot
 from owners.session.actor.mirror import Mirror
-from owners.session.actor.surroundings import Caller, Surroundings
-from owners.session.actor.workbench import Workbench
 from owners.session.live.state import Live, Phase, Status
+from owners.session.notifier import Notifier
 from owners.session.records import configuration, inputs, journal, mail
-from owners.session.records.change import Change
+from owners.session.records.change import Change, Hooks, Posted
 from owners.session.records.inputs import Cancellation
-from owners.session.records.journal import Ending
-from owners.session.turn.compactor import compact_by_hand
+from owners.session.records.journal import CLOSED, Ending
+from owners.session.tools import Caller
 from owners.session.turn.loop import Turn
-from owners.session.turn.run import CLOSED, Run
+from owners.session.turn.run import Commit, Consume, End, Hold, Run
+from owners.workspace.handle import Workspaces
+from owners.workspace.kernel.handle import Kernel
 from store.crash import Boundary
-from store.database import StorageError
+from store.database import Db, StorageError
+from store.owner import Store
 from store.rows import Reason
 from store.tables import operations
 from store.tables.conversation import Entry, Session
@@ -48,16 +50,33 @@ _SESSION_RESTARTED = Reason("session_restarted", "The session failed; daemon.log
 
 class Actor:
     _children: trio.Nursery
-    _bench: Workbench
+    _kernel: Kernel
 
-    def __init__(self, stored: Change, runtime: Runtime, bus: Bus, around: Surroundings) -> None:
+    def __init__(
+        self,
+        store: Store,
+        clock: Clock,
+        bus: Bus,
+        runtime: Runtime,
+        workspaces: Workspaces,
+        notifier: Notifier,
+        hooks: Hooks,
+        announce: Callable[[Posted], None],
+        new_turn: Callable[[Run, Kernel, Caller], Turn],
+        stored: Change,
+    ) -> None:
         self.id = stored.session.id
         self.mailbox = Mailbox("session")
-        self.live = Live(stored.session, bus, runtime.clock)
-        self.exited = trio.Event()
-        self.is_stale = False
-        self._runtime, self._around, self._caller = runtime, around, Caller(self.id)
-        self._mirror = Mirror(stored, runtime.ledger, runtime.clock, self._on_change)
+        self.live = Live(stored.session, bus, clock)
+        self._store, self._clock, self._runtime = store, clock, runtime
+        self._workspaces, self._notifier = workspaces, notifier
+        self._hooks, self._announce, self._caller = hooks, announce, Caller(self.id)
+        self._new_turn: Callable[[Run], Turn] = lambda r: new_turn(r, self._kernel, self._caller)
+        self._mirror = Mirror(stored, store, clock, self._on_change)
+        self._is_stale = self._is_moving = False
+        self._latest_move: Promise[Arrival] | None = None
+        self._ended_jobs: list[str] = []
+        """Word of each job that has ended by itself, until it is stored."""
         self._run: Run | None = None
         self._is_reserved = False
         self._farewell: Callable[[], Refusal] | None = None
@@ -76,28 +95,29 @@ class Actor:
     async def run(self) -> None:
         try:
             async with trio.open_nursery() as self._children:
-                self._bench = Workbench(
-                    self._runtime,
-                    self._around,
-                    self._caller,
-                    self.live,
-                    self.mailbox,
-                    self._children,
-                )
+                self._open_kernel()
                 self._children.start_soon(self.live.flush_forever)
                 with self.mailbox:
                     await self._serve()
                 self.live.close()
-                await self._bench.kernel.aclose()
+                await self._kernel.aclose()
                 self._children.cancel_scope.cancel()
         finally:
             self.live.close()
-            self._runtime.composer.install(self.id, None)
+            await self._runtime.release(self.id)
+
+    def _open_kernel(self) -> None:
+        def on_job_end(text: str) -> None:
+            self._ended_jobs.append(text)
+            self.mailbox.wake()
+
+        workspace = self._workspaces.at(self.session.active_workspace)
+        self._kernel = workspace.kernel(self._children, self.id, self.live.invalidate, on_job_end)
 
     # Flags, which any owner may raise without waiting.
 
     def refresh(self) -> None:
-        self.is_stale = True
+        self._is_stale = True
         self._caller.alert()
         self.mailbox.wake()
 
@@ -122,8 +142,8 @@ class Actor:
     # The loop.
 
     async def _inherit(self, turn: operations.Turn) -> None:
-        """Of the turns that an earlier actor left open, only a paused one can be taken up."""
-        if turn.pause is None:
+        """Of the turns that an earlier actor left open, only some paused ones are taken up."""
+        if not (turn.pause and turn.pause.outlives_daemon):
             await self._close_turn(journal.ABANDON, Ending("abandoned", _SESSION_RESTARTED))
         elif self.session.closed:
             await self._close_turn(journal.END, Ending("interrupted", CLOSED))
@@ -151,53 +171,50 @@ class Actor:
     @property
     def leaves_work(self) -> bool:
         """Once it has exited: whether a successor would have something to do."""
-        return self.is_stale or self.session.must_move or self._mirror.is_unfinished
+        return self._is_stale or self.session.must_move or self._mirror.is_unfinished
 
     def _is_dispensable(self) -> bool:
-        is_behind = self.is_stale or self._bench.ended_jobs or self.session.must_move
+        is_behind = self._is_stale or self._ended_jobs or self.session.must_move
         is_working = self.is_busy or self._mirror.is_unfinished
-        return not (
-            is_behind or is_working or self.live.feed.watchers or self._bench.kernel.instance_id
-        )
+        return not (is_behind or is_working or self.live.feed.watchers or self._kernel.instance_id)
 
     async def _catch_up(self) -> None:
-        if texts := list(self._bench.ended_jobs):
+        if texts := list(self._ended_jobs):
             with suppress(StorageError):  # they stay, for the next time round
                 await self._mirror.commit(
                     mail.NOTE, lambda db: mail.note(db, self.id, "job", texts)
                 )
-                del self._bench.ended_jobs[: len(texts)]
+                del self._ended_jobs[: len(texts)]
             if self._mirror.doubt:
                 raise RuntimeError("a note's commit is in doubt") from self._mirror.doubt
-        if self.is_stale:
-            self.is_stale = False
+        if self._is_stale:
+            self._is_stale = False
             try:
                 await self._mirror.reread()
             except StorageError:
-                self.is_stale = True
+                self._is_stale = True
                 raise
             self.live.invalidate()
 
     def _start_what_is_due(self) -> float:
         """Returns when to look again."""
-        if self._run or self._bench.is_moving or self._farewell:
+        if self._run or self._is_moving or self._farewell:
             pass
         elif self.session.must_move:
-            self._bench.begin_move()
+            self._begin_move()
         elif self._mirror.has_work and not self._is_reserved:
             if trio.current_time() < self._blocked_until:
                 return self._blocked_until
-            self._start_turn()
+            self._start_turn(new_id())
         return math.inf
 
-    def _begin_run(self, phase: Phase, run_id: str | None = None) -> Run:
-        self._run = Run(self.mailbox, self.live, self._runtime, run_id)
+    def _begin_run(self, phase: Phase, turn_id: str | None = None) -> Run:
+        self._run = Run(self.mailbox, self.live, self._store, self._clock, turn_id)
         self.live.set_status(Status(phase, self._run.id))
         return self._run
 
-    def _start_turn(self, run_id: str | None = None, pause: Pause | None = None) -> None:
-        turn = Turn(self._begin_run("preparing", run_id), self._bench.kernel, self._caller, pause)
-        self._children.start_soon(turn.take)
+    def _start_turn(self, turn_id: str, pause: Pause | None = None) -> None:
+        self._children.start_soon(self._new_turn(self._begin_run("preparing", turn_id)).take, pause)
 
     async def _handle(self, message: Message[Any]) -> object:
         await self._catch_up()
@@ -213,25 +230,28 @@ class Actor:
             case messages.Compact(strategy):
                 return await self._compact(strategy)
             case messages.Reload():
-                return self._while_idle("preparing", refits.reload)
+                return self._while_idle("preparing", partial(maintenance.reload, self._runtime))
             case messages.UpgradeKernel():
-                return self._while_idle("preparing", partial(refits.upgrade, self._bench.kernel))
+                return self._while_idle("preparing", partial(maintenance.upgrade, self._kernel))
             case messages.SetEnvironment(variables):
                 job = partial(configuration.set_environment, session_id=self.id, given=variables)
                 await self._mirror.write(configuration.SET_ENVIRONMENT, job)
-                self._bench.kernel.environment = variables
-            case messages.LendKernel():
-                return self._bench.kernel
+                self._kernel.environment = variables
+            case messages.StopJob(job_id):
+                return in_child(self._children, partial(self._kernel.stop_job, job_id))
             case messages.FollowMove():
                 self._start_what_is_due()
-                return self._bench.arrival()
+                if self.session.must_move and not self._is_moving:
+                    return Arrival(applied=False)
+                return self._latest_move or Arrival(applied=True)
             case messages.Moved(revision):
                 await self._complete_move(revision)
             case messages.Recall():
                 await self._mirror.commit(inputs.RECALL, self._mirror.job(inputs.recall))
                 await self._interrupt_for_good(mail.RECALLED)
             case messages.Edit() if "selection" in message.patch and not self.is_busy:
-                return self._while_idle("preparing", partial(refits.reselect, message))
+                reselect = partial(maintenance.reselect, self._runtime, message)
+                return self._while_idle("preparing", reselect)
             case messages.Edit():
                 await self._edit(message, is_busy=self.is_busy)
             case messages.Reserve(etag):
@@ -244,7 +264,7 @@ class Actor:
     def _on_change(self, change: Change) -> None:
         self.live.committed(change)
         for posted in change.posted:
-            self._around.announce(posted)
+            self._announce(posted)
         if self._run is None:
             self._show_idle()
         elif self.session.closed:
@@ -269,8 +289,8 @@ class Actor:
             self._mirror.waiting,
             live.summary(),
             live.output(),
-            self._bench.kernel.view(),
-            self._bench.is_moving,
+            self._kernel.view(),
+            self._is_moving,
             self._mirror.is_unfinished or self.session.owes_result,
             live.feed,
             live.feed.sequence,
@@ -294,7 +314,7 @@ class Actor:
             for receipt in (await self._withdraw([input_id])).receipts:
                 return receipt, "cancelled"
         judge = self._mirror.job(inputs.judge_cancellation, input_id)
-        receipt, result = await self._runtime.ledger.read(judge)
+        receipt, result = await self._store.read(judge)
         if result == "interrupt_requested":
             await self._interrupt_for_good()
         return receipt, result
@@ -317,7 +337,7 @@ class Actor:
     async def _interrupt_for_good(self, why: Reason | None = None) -> None:
         """A crash ends a running turn anyway. But a paused one would be taken up again."""
         self._interrupt(why)
-        if self._mirror.open_turn and self._mirror.open_turn.pause:
+        if (turn := self._mirror.open_turn) and turn.pause and turn.pause.outlives_daemon:
             await self._mirror.write(
                 journal.PAUSE, lambda db: journal.interrupt_pause(db, self.id, why)
             )
@@ -337,7 +357,7 @@ class Actor:
             raise closed()
         if self._farewell:
             raise self._farewell()
-        if self.is_busy or self._bench.is_moving or self.session.must_move:
+        if self.is_busy or self._is_moving or self.session.must_move:
             raise busy()
 
     def _while_idle(self, phase: Phase, work: Callable[[Run], Awaitable[T]]) -> Promise[T]:
@@ -348,13 +368,12 @@ class Actor:
             await outcome.keep(partial(work, run))
             run.is_awaited = False
             ending = Ending("interrupted" if run.stopping.is_set() else "completed")
-            await run.report(messages.End(ending))  # first, so that the caller finds it idle
+            await run.report(End(ending))  # first, so that the caller finds it idle
             return await outcome.wait()
 
         self._require_idle()
-        run, promise = self._begin_run(phase), Promise[T]()
-        self._children.start_soon(promise.keep, work_and_end)
-        return promise
+        run = self._begin_run(phase)
+        return in_child(self._children, work_and_end)
 
     async def _compact(self, strategy: str | None) -> Promise[messages.Compacted]:
         self._require_idle()
@@ -363,58 +382,82 @@ class Actor:
                 configuration.EDIT, self._mirror.job(configuration.choose_strategy, strategy)
             )
             self.live.invalidate()
-        return self._while_idle("compacting", partial(compact_by_hand, self._bench.kernel.toolbox))
+        return self._while_idle(
+            "compacting", partial(maintenance.compact, self._runtime, self._new_turn)
+        )
 
     async def _reserve(self, etag: str) -> None:
-        await self._runtime.ledger.read(lambda db: configuration.require_current(db, self.id, etag))
+        await self._store.read(lambda db: configuration.require_current(db, self.id, etag))
         if self.is_busy:
             raise busy()
         self._is_reserved = True
 
+    def _begin_move(self) -> None:
+        """The kernel is closed in a child, which then reports `Moved`."""
+        leave = partial(maintenance.leave_workspace, self._kernel, self.session, self.mailbox)
+        self._is_moving, self._latest_move = True, in_child(self._children, leave)
+        self.live.invalidate()
+
     async def _complete_move(self, workspace_revision: int) -> None:
         try:
             await self._mirror.commit(
-                moves.COMPLETE, lambda db: moves.complete(db, self.id, workspace_revision)
+                configuration.COMPLETE_MOVE,
+                lambda db: configuration.complete_move(db, self.id, workspace_revision),
             )
         except StorageError as error:  # the intent is stored, so a successor tries again
             self._mirror.doubt = StorageError(str(error))
             raise
-        self._bench.end_move()
+        await self._runtime.release(self.id)
+        self._is_moving = False
+        self._open_kernel()
+        self.live.invalidate()
         self._unblock()
 
     # Reports from the run.
 
     async def _handle_report(self, run: Run, report: Message[Any]) -> object:
         match report:
-            case messages.Consume():
+            case Consume():
                 return await self._consume(run, report)
             case messages.CommitEdit(edit):
                 await self._edit(edit, is_busy=False)
-            case messages.Suspend():
+            case Commit(boundary, job):
+                return await self._commit(run, boundary, job)
+            case Hold(pause):
+                await self._hold(run, pause)
+            case End(None):
                 self._run = None
-            case messages.Blocked(reason):
-                await self._block(run, reason)
-            case messages.End(ending):
+            case End(Ending() as ending):
                 await self._end_run(run, ending)
             case _:
-                return await reports.record(self._mirror, run, report)
+                raise TypeError(report)
         return None
 
-    async def _consume(self, run: Run, due: messages.Consume) -> Sequence[Entry]:
+    async def _commit(self, run: Run, boundary: Boundary, job: Callable[[Db], Change]) -> Change:
+        """An interrupt may have been acknowledged while a request to pause was on its way."""
+        is_interrupted = run.stopping.is_set() and not run.daemon_is_stopping
+
+        def commit(db: Db) -> Change:
+            change = job(db)
+            if is_interrupted:
+                journal.interrupt_pause(db, self.id, run.why_stopping)
+            return change
+
+        return await self._mirror.commit(boundary, commit)
+
+    async def _consume(self, run: Run, due: Consume) -> Sequence[Entry]:
         """A turn opens when it first consumes."""
         has_news = self._mirror.has_work or (due.notes and self._mirror.open_turn)
         if run.stopping.is_set() or not has_news:
             return ()
-        job = self._mirror.job(
-            journal.consume, run.id, due.notes, due.already_read, self._around.hosting
-        )
+        job = self._mirror.job(journal.consume, run.id, due.notes, due.already_read, self._hooks)
         if entries := (await self._mirror.commit(journal.CONSUME, job)).entries:
             self._blocked_by, self._blocked_seconds = None, FIRST_BLOCKED_SECONDS
         return entries
 
-    async def _block(self, run: Run, reason: Reason) -> None:
-        await self._mirror.commit(journal.BLOCK, lambda db: journal.block(db, self.id, reason))
-        self._blocked_by = reason
+    async def _hold(self, run: Run, pause: Pause) -> None:
+        await self._mirror.commit(journal.BLOCK, self._mirror.job(journal.hold, pause))
+        self._blocked_by = reason = pause.reason
         self._blocked_until = trio.current_time() + self._blocked_seconds
         self._blocked_seconds = min(self._blocked_seconds * 2, BLOCKED_SECONDS_MAX)
         await self._end_run(
@@ -431,5 +474,5 @@ class Actor:
 
     async def _close_turn(self, boundary: Boundary, ending: Ending) -> list[str]:
         change = await self._mirror.commit(boundary, self._mirror.job(journal.end, ending))
-        self._runtime.notifier.turn_ended(change.session, ending.answer)
+        self._notifier.turn_ended(change.session, ending.answer)
         return [receipt.input.id for receipt in change.receipts]

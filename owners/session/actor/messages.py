@@ -1,26 +1,23 @@
-"""What a session's actor can be asked, and what its turn reports to it."""
+"""What a session's actor can be asked."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from attrs import frozen
 
 from owners.common.mailbox import Message
-from owners.common.pictures import Picture
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json
+from owners.runtime.handle import Reloaded
 from owners.session.live.feed import Feed
 from owners.session.live.state import Output
 from owners.session.records.inputs import Cancellation
-from owners.session.records.journal import Ending
 from owners.session.records.submissions import Intake
 from owners.settings.providers import Providers
-from owners.workspace.kernel.handle import Kernel
+from owners.workspace.kernel.process import StopOutcome
 from owners.workspace.kernel.upgrade import Upgrade
 from store.rows import Reason
-from store.tables.approvals import Approval
-from store.tables.conversation import Entry, Refused, Session, Usage
-from store.tables.operations import Pause, Receipt, Waiting
-from store.tables.requests import Quota, Request
+from store.tables.conversation import Session
+from store.tables.operations import Receipt, Waiting
 
 
 @frozen
@@ -110,14 +107,6 @@ class Compact(Message[Compacted]):
 
 
 @frozen
-class Reloaded:
-    revision: str | None
-    """Of what is loaded now: the old composition, if this failed."""
-    warnings: Sequence[Reason]
-    failure: Reason | None = None
-
-
-@frozen
 class Reload(Message[Reloaded]):
     pass
 
@@ -133,45 +122,11 @@ class SetEnvironment(Message[None]):
 
 
 @frozen
-class LendKernel(Message[Kernel]):
-    pass
+class StopJob(Message[StopOutcome]):
+    job_id: str
 
 
-# From the actor's children. Writes to the transcript are answered with the entries as stored.
-
-
-@frozen
-class Consume(Message[Sequence[Entry]]):
-    notes: Sequence[Entry]
-    already_read: Collection[str]
-
-
-@frozen
-class RecordRequest(Message[None]):
-    request: Request
-    usage: Usage | None
-    quota: Sequence[Quota]
-    refused: Refused | None = None
-    """Set if it succeeded only once something in the transcript had been left out."""
-
-
-@frozen
-class RecordReply(Message[Sequence[Entry]]):
-    """A reply that calls tools. It shares a sync with the record of its request."""
-
-    reply: Sequence[Entry]
-    request: RecordRequest
-
-
-@frozen
-class RecordCompaction(Message[Sequence[Entry]]):
-    entry: Entry
-    observation: Json
-
-
-@frozen
-class RecordNote(Message[None]):
-    note: Entry
+# From the actor's children. What a run reports is in `turn.run`.
 
 
 @frozen
@@ -179,44 +134,6 @@ class CommitEdit(Message[None]):
     """The composition that the edit selects has been built."""
 
     edit: Edit
-
-
-@frozen
-class SetPause(Message[None]):
-    pause: Pause | None
-
-
-@frozen
-class RequestApproval(Message[None]):
-    approval: Approval
-
-
-@frozen
-class SettleApproval(Message[Approval]):
-    approval_id: str
-
-
-@frozen
-class Suspend(Message[None]):
-    """The daemon is stopping. The paused turn stays open, for the next one to take up."""
-
-
-@frozen
-class RecordResult(Message[Sequence[Entry]]):
-    result: Entry
-    pictures: Sequence[Picture]
-
-
-@frozen
-class Blocked(Message[None]):
-    """The turn could not be prepared, and has consumed nothing."""
-
-    reason: Reason
-
-
-@frozen
-class End(Message[None]):
-    ending: Ending
 
 
 @frozen

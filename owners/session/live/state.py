@@ -83,6 +83,7 @@ class Live:
         self._stirred = trio.Event()
         self._row_changed = False
         self._announced = 0
+        bus.sessions.add(self)
 
     def summary(self) -> Json:
         return {
@@ -107,13 +108,10 @@ class Live:
         self.feed.publish(kind, data)
         self._stirred.set()
 
-    def invalidate(self, kind: Literal["session", "context", "catalog"] = "session") -> None:
+    def invalidate(self, kind: str = "session", url: str | None = None) -> None:
         """Something that only a read shows has changed."""
-        url = f"/sessions/{self.session.id}" + ("" if kind == "session" else f"/{kind}")
+        url = url or f"/sessions/{self.session.id}" + ("" if kind == "session" else f"/{kind}")
         self._publish("invalidate", {"kind": kind, "url": url})
-
-    def invalidate_extension(self, url: str) -> None:
-        self._publish("invalidate", {"kind": "extension", "url": url})
 
     def compacted(self, observation: Json) -> None:
         self._publish("compacted", observation)
@@ -149,6 +147,7 @@ class Live:
     def close(self) -> None:
         if not self.feed.closed:
             self.feed.close()
+            self._bus.sessions.discard(self)
             self._bus.invalidate(self.session.id)  # its row has lost its cursor
 
     def begin_attempt(self, intents: Mapping[str, str]) -> Draft:

@@ -1,15 +1,11 @@
-"""The transactions of an approval, and how one is shown.
+"""The transactions of an approval.
 
 While a call waits, its turn is stored as paused, and so outlives the daemon. The commit that lifts
 the pause comes before the call runs. So after any crash it has either not begun or is never tried
 again.
 """
 
-import orjson
-
-from owners.common.identity import timestamp
 from owners.common.refusal import Refusal
-from owners.common.shapes import Json
 from owners.session.records.change import Change, changed
 from store.crash import Boundary
 from store.database import Db
@@ -31,14 +27,14 @@ def blocking_reason(approval: Approval) -> Reason:
 
 def request(db: Db, session_id: str, turn_id: str, approval: Approval, now: int) -> Change:
     approvals.add(db, approval)
-    pause = Pause(blocking_reason(approval), approval.expires_at, approval.id)
+    pause = Pause("approval", blocking_reason(approval), approval.expires_at, approval.id)
     operations.update_turn(db, turn_id, pause=pause)
     return changed(db, session_id)
 
 
 def require(db: Db, approval_id: str) -> Approval:
     if (approval := approvals.find(db, approval_id)) is None:
-        raise Refusal(404, "approval_not_found", "No approval has this ID. List /approvals.")
+        raise Refusal("missing", "approval_not_found", "No approval has this ID. List /approvals.")
     return approval
 
 
@@ -46,27 +42,8 @@ def answer(db: Db, approval_id: str, state: State, note: str | None, now: int) -
     return approvals.decide(db, require(db, approval_id).id, state, now, note)
 
 
-def settle(db: Db, turn_id: str, approval_id: str, now: int) -> Approval:
+def settle(db: Db, session_id: str, turn_id: str, approval_id: str, now: int) -> Change:
     """The turn waits no longer, so an approval with no answer is closed."""
     operations.update_turn(db, turn_id, pause=None)
-    return approvals.decide(db, approval_id, "withdrawn", now)
-
-
-def view(approval: Approval, arguments_chars_max: int | None = None) -> Json:
-    fits = arguments_chars_max is None or len(approval.arguments) <= arguments_chars_max
-    return {
-        "id": approval.id,
-        "session_id": approval.session_id,
-        "root_id": approval.root_id,
-        "state": approval.state,
-        "tool": approval.tool,
-        "summary": approval.summary,
-        "arguments": orjson.Fragment(approval.arguments) if fits else None,
-        "workspace": approval.workspace,
-        "outside_sandbox": approval.unconfined,
-        "from_cell": approval.from_cell,
-        "requested_at": timestamp(approval.requested_at),
-        "expires_at": timestamp(approval.expires_at),
-        "decided_at": timestamp(approval.decided_at),
-        "note": approval.note,
-    }
+    approvals.decide(db, approval_id, "withdrawn", now)
+    return changed(db, session_id)

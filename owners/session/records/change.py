@@ -1,16 +1,22 @@
 """What a transaction hands back to a session's actor."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Protocol
 
 from attrs import frozen
 
 from owners.common import identity
-from owners.common.refusal import no_such_session
+from owners.common.refusal import Refusal, no_such_session
+from owners.common.shapes import Json
+from owners.session import views
+from owners.session.records import change
+from owners.tools.declaration import Tool
 from store.database import Db
+from store.rows import Problem
 from store.tables import conversation, inbox, operations
 from store.tables.conversation import Entry, Session
 from store.tables.inbox import Letter
-from store.tables.operations import Receipt, Turn, Waiting
+from store.tables.operations import Creation, Receipt, Turn, Waiting
 
 
 @frozen
@@ -76,3 +82,38 @@ def refuse_if_expired(db: Db, unknown_id: str, now: int) -> None:
 def require_fresh(db: Db, unknown_id: str, now: int) -> None:
     refuse_if_expired(db, unknown_id, now)
     identity.refuse_if_early(unknown_id, now)
+
+
+class Hooks(Protocol):
+    """Where the extensions come into a session's life."""
+
+    def tools(self, session_id: str) -> Mapping[str, Sequence[Tool]]: ...
+
+    def glances(self, db: Db, session: Session) -> list[Json]: ...
+
+    def letters_were_read(self, db: Db, letters: Sequence[Letter], now: int) -> None: ...
+
+    def forget_session(self, db: Db, session_id: str) -> None: ...
+
+
+_DELETED = Problem("gone", "session_deleted", "This session was deleted.")
+
+
+def known_creation(db: Db, session_id: str, now: int) -> Creation | None:
+    creation = operations.find_creation(db, session_id)
+    return creation if creation and not identity.has_expired(creation.expires_at, now) else None
+
+
+def find_session(db: Db, session_id: str, now: int) -> Session:
+    """The session; or else whatever is known of why there is none."""
+    if session := conversation.find_session(db, session_id):
+        return session
+    if decided := known_creation(db, session_id, now):
+        raise refusal_of(decided)
+    change.refuse_if_expired(db, session_id, now)
+    raise no_such_session()
+
+
+def refusal_of(decided: Creation) -> Refusal:
+    """For an ID that was rejected, or whose session has been deleted."""
+    return Refusal.repeating(decided.problem or _DELETED, decision=views.creation_decision(decided))

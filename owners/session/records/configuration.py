@@ -17,6 +17,7 @@ from store.tables.conversation import Session
 
 EDIT = Boundary("session.edit")
 SET_ENVIRONMENT = Boundary("session.environment")
+COMPLETE_MOVE = Boundary("move.complete")
 VISIT = Boundary("session.visit")
 
 _MODEL_FIELDS = {"provider_profile", "model", "effort"}
@@ -35,25 +36,27 @@ def require_current(db: Db, session_id: str, seen_etag: str) -> Session:
 
 def stale() -> Refusal:
     detail = "The session's configuration or family has changed. Read it, and decide again."
-    return Refusal(412, "precondition_failed", detail)
+    return Refusal("stale", "precondition_failed", detail)
 
 
 def require_family(db: Db, session: Session, seen_revision: str | None) -> None:
     if seen_revision != str(families.revision(db, session.root_id)):
         detail = "The session's family has changed. Read it, and decide again."
-        raise Refusal(409, "family_changed", detail)
+        raise Refusal("conflict", "family_changed", detail)
 
 
 def require_profile(providers: Providers, name: str) -> Profile:
     if name not in providers.profiles:
         detail = f"No provider profile is named {name!r}. Add it to the settings first."
-        raise Refusal(409, "provider_unconfigured", detail)
+        raise Refusal("conflict", "provider_unconfigured", detail)
     return providers.profiles[name]
 
 
 def require_effort(effort: str | None) -> None:
     if effort is not None and effort not in EFFORTS:
-        raise Refusal(400, "effort_unsupported", f"Choose an effort from: {', '.join(EFFORTS)}.")
+        raise Refusal(
+            "invalid", "effort_unsupported", f"Choose an effort from: {', '.join(EFFORTS)}."
+        )
 
 
 def choose_model(session: Session, patch: Json, providers: Providers) -> Mapping[str, object]:
@@ -119,3 +122,18 @@ def visit(db: Db, session: Session, visit_id: str, now: int) -> int:
         conversation.update_session(db, session.id, opens=opens)
         operations.add_visit(db, session.id, visit_id, opens, identity.expiry(visit_id, now))
     return opens
+
+
+def complete_move(db: Db, session_id: str, workspace_revision: int) -> Change:
+    """Compare and set: a completion that a later move has overtaken changes nothing."""
+    session = conversation.get_session(db, session_id)
+    if session.workspace_revision == workspace_revision and session.must_move:
+        known_to_model = session.moved_from or session.active_workspace
+        is_news = session.high_water and known_to_model != session.workspace
+        conversation.update_session(
+            db,
+            session_id,
+            active_workspace=session.workspace,
+            moved_from=known_to_model if is_news else None,
+        )
+    return changed(db, session_id)

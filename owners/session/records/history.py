@@ -145,7 +145,7 @@ def read_content(
     place = re.fullmatch(r"e(0|[1-9][0-9]{0,15})\.(0|[1-9][0-9]{0,5})", entry_id)
     entry = conversation.find_entry(db, session_id, int(place[1]), int(place[2])) if place else None
     if entry is None:
-        raise Refusal(404, "entry_not_found", "The session's history has no such entry.")
+        raise Refusal("missing", "entry_not_found", "The session's history has no such entry.")
     fields, image = list(views.fields(entry).items()), None
     if field_index < len(fields):
         field, text = fields[field_index]

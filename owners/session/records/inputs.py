@@ -25,7 +25,7 @@ RECALL = Boundary("child.recall")
 Cancellation = Literal["cancelled", "interrupt_requested", "shared_running", "not_pending"]
 
 _QUEUE_FULL = Problem(
-    429,
+    "full",
     "queue_full",
     f"{WAITING_INPUTS_MAX} inputs are waiting already. Send this one later, under a new ID.",
 )
@@ -33,7 +33,7 @@ _QUEUE_FULL = Problem(
 
 def conflict() -> Refusal:
     detail = "This ID already names a different input. Send this one under a new ID."
-    return Refusal(409, "input_conflict", detail)
+    return Refusal("conflict", "input_conflict", detail)
 
 
 def _known(db: Db, input_id: str, now: int) -> Receipt | None:
@@ -47,7 +47,7 @@ def look_up(db: Db, session_id: str, input_id: str, now: int) -> Receipt:
         change.refuse_if_expired(db, input_id, now)
     if receipt is None or receipt.input.session_id != session_id:
         detail = "The session has no such input. If you sent it, send it again under the same ID."
-        raise Refusal(404, "input_not_found", detail)
+        raise Refusal("missing", "input_not_found", detail)
     return receipt
 
 

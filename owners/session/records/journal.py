@@ -7,10 +7,9 @@ from attrs import evolve, frozen
 from owners.common import identity
 from owners.common.pictures import Picture
 from owners.common.text import head
-from owners.session import views
-from owners.session.actor.surroundings import Hooks
-from owners.session.records import approvals, mail, notes
-from owners.session.records.change import Change, changed
+from owners.session.records import accounting, approvals, mail, notes
+from owners.session.records.accounting import RequestRecord
+from owners.session.records.change import Change, Hooks, changed
 from store.crash import Boundary
 from store.database import Db
 from store.rows import Reason
@@ -30,6 +29,7 @@ END = Boundary("turn.end")
 ABANDON = Boundary("turn.abandon")
 
 DAEMON_STOPPED = Reason("daemon_stopped", "The daemon was stopped during this turn.")
+CLOSED = Reason("session_closed", "The session's parent closed it.")
 
 _UNKNOWN = (
     "Interrupted: creche stopped while this call was running, so its result is unknown. "
@@ -55,9 +55,9 @@ def title(text: str) -> str:
     return head(" ".join(text.strip()[:TITLE_BYTES_MAX].split("\n")[0].split()), TITLE_BYTES_MAX)
 
 
-def block(db: Db, session_id: str, reason: Reason) -> Change:
-    """Say on each waiting input why no turn can start."""
-    waiting = operations.waiting(db, session_id)
+def hold(db: Db, session_id: str, pause: Pause, now: int) -> Change:
+    """A pause with no turn to keep it is stored on each input that waits."""
+    waiting, reason = operations.waiting(db, session_id), pause.reason
     news = [input.id for input in waiting if input.blocking_reason != reason]
     for input_id in news:
         operations.update_input(db, input_id, blocking_reason=reason)
@@ -113,6 +113,14 @@ def record(db: Db, session_id: str, turn_id: str | None, row: Sequence[Entry], n
     return changed(db, session_id, conversation.append(db, session_id, turn_id, row, now))
 
 
+def record_reply(
+    db: Db, session_id: str, turn_id: str, reply: Sequence[Entry], request: RequestRecord, now: int
+) -> Change:
+    """A reply that calls tools. It shares a sync with the record of its request."""
+    accounting.add(db, session_id, request)
+    return evolve(record(db, session_id, turn_id, reply, now), ends_draft=True)
+
+
 def set_pause(db: Db, session_id: str, turn_id: str, pause: Pause | None, now: int) -> Change:
     operations.update_turn(db, turn_id, pause=pause)
     return changed(db, session_id)
@@ -159,7 +167,7 @@ def _must_carry_on(db: Db, session_id: str, ending: Ending, entries: Sequence[En
         return False
     if (session := conversation.get_session(db, session_id)).parent_id:
         return session.owes_result and mail.will_wake(db, session_id)
-    return any(views.turn_type(entry) in ("webhook", "scheduled") for entry in entries)
+    return any(entry.detail.is_prompt for entry in entries)
 
 
 def end(db: Db, session_id: str, ending: Ending, now: int) -> Change:
@@ -168,7 +176,8 @@ def end(db: Db, session_id: str, ending: Ending, now: int) -> Change:
     assert turn is not None
     entries, first_began = [], ending.state == "abandoned"
     if turn.pause and turn.pause.approval_id:
-        first_began = approvals.settle(db, turn.id, turn.pause.approval_id, now).from_cell
+        approvals.settle(db, session_id, turn.id, turn.pause.approval_id, now)
+        first_began = approvals.require(db, turn.pause.approval_id).from_cell
     if ending.state != "completed":
         so_far = conversation.transcript(db, session_id, turn.first_position)
         for result in closing_results(so_far, first_began=first_began):
@@ -205,5 +214,5 @@ def _report(ending: Ending) -> str:
 
 def abandon_running_turns(db: Db, now: int) -> list[Session]:
     ending = Ending("abandoned", Reason("daemon_restarted", "The daemon died during this turn."))
-    turns = [turn for turn in operations.running_turns(db) if turn.pause is None]
+    turns = [t for t in operations.running_turns(db) if not (t.pause and t.pause.outlives_daemon)]
     return [end(db, turn.session_id, ending, now).session for turn in turns]

@@ -7,6 +7,8 @@ is paid in the transaction that ends the work, so a crash can neither lose nor r
 from collections.abc import Collection
 from typing import Literal
 
+from attrs import evolve
+
 from owners.common.identity import new_id
 from owners.common.refusal import Refusal, closed
 from owners.common.text import head
@@ -61,10 +63,10 @@ def send(db: Db, sender_id: str, receiver_id: str, text: str, *, interim: bool) 
         detail = (
             f"A message holds 1 to {LETTER_BYTES_MAX} bytes. Put more in a file, and name that."
         )
-        raise Refusal(400, "invalid_request", detail)
+        raise Refusal("invalid", "invalid_request", detail)
     if inbox.count(db, receiver_id) >= UNDELIVERED_LETTERS_MAX:
         detail = f"That agent has {UNDELIVERED_LETTERS_MAX} unread messages. Let it catch up."
-        raise Refusal(429, "inbox_full", detail)
+        raise Refusal("full", "inbox_full", detail)
     is_result = receiver.id == sender.parent_id and not interim
     mail = envelope("result" if is_result else "message", sender)
     if is_result:
@@ -88,7 +90,7 @@ def post(db: Db, letter: Letter) -> Posted:
         raise closed()
     if inbox.count(db, receiver.id) >= UNDELIVERED_LETTERS_MAX:
         detail = f"The session has {UNDELIVERED_LETTERS_MAX} unread messages. Let it catch up."
-        raise Refusal(429, "inbox_full", detail)
+        raise Refusal("full", "inbox_full", detail)
     inbox.add(db, letter)
     return Posted(letter, None, receiver)
 
@@ -113,9 +115,8 @@ def collect(
 def as_note(letter: Letter, already_read: Collection[str]) -> Entry:
     """The model is not shown a letter that it has read."""
     model_text = "" if letter.id in already_read else letter.model_text
-    return Entry(
-        "note", letter.text, Detail(origin=letter.origin, mail=letter.mail, model_text=model_text)
-    )
+    detail = Detail(origin=letter.origin, mail=letter.mail, is_prompt=letter.is_prompt)
+    return Entry("note", letter.text, evolve(detail, model_text=model_text))
 
 
 def _awaits_children(db: Db, session_id: str) -> bool:

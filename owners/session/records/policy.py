@@ -93,7 +93,7 @@ def etag(line: Lineage) -> str:
 def edit(db: Db, session_id: str, seen_etag: str, patch: Json) -> Lineage:
     if seen_etag != etag(line := lineage(db, session_id)):
         raise Refusal(
-            412, "precondition_failed", "The policy has changed. Read it, and decide again."
+            "stale", "precondition_failed", "The policy has changed. Read it, and decide again."
         )
     own = line[-1]
     merged = merge_patch({"approvals": own.approvals, "budget": own.budget}, patch)

@@ -109,9 +109,11 @@ def _examine(uploads: Sequence[Upload], edge_max: int | None) -> list[Picture]:
         try:
             pictures.append(examine(binascii.a2b_base64(upload.data, strict_mode=True), edge_max))
         except ValueError:
-            raise Refusal(400, "invalid_image", f"Image {number} is not plain base64.") from None
+            raise Refusal(
+                "invalid", "invalid_image", f"Image {number} is not plain base64."
+            ) from None
         except BadImage as error:
-            raise Refusal(400, "invalid_image", f"Image {number} {error}.") from None
+            raise Refusal("invalid", "invalid_image", f"Image {number} {error}.") from None
     return pictures
 
 

@@ -1,21 +1,22 @@
 """Holding each tool call to the session's policy, and waiting for a person's answer."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 
 import trio
 from attrs import evolve
 
 from owners.common.identity import new_id
 from owners.common.refusal import invalid
-from owners.session.actor.messages import RequestApproval, SettleApproval
-from owners.session.actor.surroundings import Caller
+from owners.session.notifier import Notifier
 from owners.session.records import policy
-from owners.session.records.approvals import blocking_reason, view
-from owners.session.records.journal import DAEMON_STOPPED
+from owners.session.records.approvals import REQUEST, SETTLE, blocking_reason, request, settle
+from owners.session.tools import Caller
 from owners.session.turn.run import CLOCK_CHECK_SECONDS, Run
+from owners.settings.handle import Settings
 from owners.tools.declaration import Tool, ToolResult
 from owners.tools.policy import Subject, Verdict, judge, subject, unknown_tool
+from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel
 from store.tables import approvals
 from store.tables.approvals import Approval
@@ -32,20 +33,31 @@ _UNSHOWABLE = ToolResult(
 _MOVED = ToolResult("error", "Not run: it was approved for the workspace that you have left.")
 
 
-class Gatekeeper:
-    def __init__(self, run: Run, kernel: Kernel, caller: Caller) -> None:
+class Approvals:
+    def __init__(
+        self,
+        run: Run,
+        kernel: Kernel,
+        caller: Caller,
+        settings: Settings,
+        notifier: Notifier,
+        built_in: Collection[str],
+        offered: Callable[[], Sequence[Tool]],
+    ) -> None:
         self.is_suspended = False
         """The daemon is stopping, and an approval stays open for the next one."""
         self._run, self._kernel, self._caller = run, kernel, caller
+        self._settings, self._notifier = settings, notifier
+        self._built_in, self._offered = built_in, offered
         self._one_at_a_time = trio.StrictFIFOLock()
         self._is_granted = False
 
-    async def __call__(
+    async def check(
         self, tool: Tool, arguments: Mapping[str, object], stop: trio.Event, from_cell: bool
     ) -> ToolResult | None:
         """None lets the call run."""
         is_granted, self._is_granted = self._is_granted, False
-        call = subject(tool.name, arguments, self._run.live.session.active_workspace)
+        call = subject(tool, arguments, self._run.live.session.active_workspace)
         verdict, seconds = await self._judge(tool, arguments, call)
         if verdict == "ask" and not is_granted:
             with self._kernel.clock_stopped():
@@ -60,10 +72,10 @@ class Gatekeeper:
         self, tool: Tool, arguments: Mapping[str, object], call: Subject
     ) -> tuple[Verdict, int]:
         line = await self._run.read(lambda db: policy.lineage(db, self._caller.session_id))
-        rules = policy.approvals(line, self._run.runtime.settings.latest.groups.policy)
-        if why := unknown_tool(rules.deny, self._run.runtime.composer.tool_names):
+        rules = policy.approvals(line, self._settings.latest.groups.policy)
+        if why := unknown_tool(rules.deny, self._built_in):
             raise invalid(f"Not run, and no tool can be until the user mends the policy: {why}.")
-        offered = [each.name for each in self._kernel.toolbox.tools]
+        offered = [each.name for each in self._offered()]
         return judge(rules, tool, arguments, call, offered), rules.timeout_seconds
 
     async def _ask(
@@ -75,12 +87,12 @@ class Gatekeeper:
         stop: trio.Event,
         from_cell: bool,
     ) -> ToolResult | None:
-        runtime, session = self._run.runtime, self._run.live.session
+        session = self._run.live.session
         shown = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
         summary = f"{call.tool}({call.spellings[0]})"
         if stop.is_set() or self.is_suspended:
             return _INTERRUPTED
-        if runtime.redact(shown + summary) != shown + summary:
+        if self._settings.redact(shown + summary) != shown + summary:
             return _UNSHOWABLE
         if len(shown.encode()) > ARGUMENTS_BYTES_MAX:
             return _TOO_LARGE
@@ -90,7 +102,7 @@ class Gatekeeper:
             new_id(),
             session.id,
             session.root_id,
-            now := runtime.clock(),
+            now := self._run.clock(),
             now + seconds * 1000,
             session.active_workspace,
             from_cell,
@@ -99,7 +111,7 @@ class Gatekeeper:
             summary,
             shown,
         )
-        await self._run.report(RequestApproval(approval))
+        await self._run.commit(REQUEST, request, self._run.id, approval)
         await self.wait(approval.id, stop)
         return _INTERRUPTED if self.is_suspended else await self._settle(approval.id)
 
@@ -114,23 +126,24 @@ class Gatekeeper:
         while True:
             news = self._caller.news
             approval = await run.read(lambda db: approvals.get(db, approval_id))
-            seconds_left = (approval.expires_at - run.runtime.clock()) / 1000
+            seconds_left = (approval.expires_at - run.clock()) / 1000
             if approval.state != "pending" or seconds_left <= 0 or stop.is_set():
                 break
             run.live.enter("running", blocking_reason(approval))
             if not was_announced:
                 was_announced = True
-                run.runtime.notifier.approval_waits(run.live.session, view(approval))
+                self._notifier.approval_waits(run.live.session, approval)
             async with trio.open_nursery() as waiting:
                 waiting.cancel_scope.relative_deadline = min(seconds_left, CLOCK_CHECK_SECONDS)
                 waiting.start_soon(until_stopped)
                 await news.wait()
                 waiting.cancel_scope.cancel()
-        self.is_suspended = run.why_stopping is DAEMON_STOPPED
+        self.is_suspended = run.daemon_is_stopping
         return approval
 
     async def _settle(self, approval_id: str) -> ToolResult | None:
-        approval = await self._run.report(SettleApproval(approval_id))
+        await self._run.commit(SETTLE, settle, self._run.id, approval_id)
+        approval = await self._run.read(lambda db: approvals.get(db, approval_id))
         self._run.live.enter("running")
         note = f" They said: {approval.note}" if approval.note else ""
         match approval.state:
@@ -144,11 +157,11 @@ class Gatekeeper:
                 return ToolResult("error", "Not run: denied, since nobody answered in time.")
         return _INTERRUPTED
 
-    async def conclude(self, approval: Approval) -> ToolResult:
+    async def conclude(self, approval: Approval, toolbox: Toolbox) -> ToolResult:
         """Act on the answer to a request that was made before a restart."""
         if (result := await self._settle(approval.id)) is None:
             self._is_granted, arguments = True, json.loads(approval.arguments)
-            result = await self._kernel.toolbox.run(approval.tool, arguments, self._run.stopping)
+            result = await toolbox.run(approval.tool, arguments, self._run.stopping)
             self._is_granted = False
         if not approval.from_cell:
             return result

@@ -11,27 +11,29 @@ from attrs import Factory, define, evolve, field, frozen
 from owners.common.identity import new_id
 from owners.common.shapes import Json
 from owners.runtime.contexts import PreparedContext
-from owners.runtime.handle import Prepared
+from owners.runtime.handle import Runtime
 from owners.runtime.models import protocols
 from owners.runtime.models.decoding import OUTPUT_LIMIT, REFUSED
 from owners.runtime.models.events import Failure, Finished
 from owners.runtime.models.failures import ATTEMPTS_MAX, CapRefused, retry_delay
 from owners.runtime.models.features import Feature
+from owners.runtime.models.handle import Models, Prepared
 from owners.runtime.models.projection import project
 from owners.runtime.models.protocols import Prompt
-from owners.runtime.models.target import Target
-from owners.session.actor.messages import RecordRequest
 from owners.session.live.draft import Draft
-from owners.session.records import policy
-from owners.session.records.accounting import Attempt
+from owners.session.records import accounting, policy
+from owners.session.records.accounting import RequestRecord
 from owners.session.turn import window
+from owners.session.turn.attempt import Attempt
 from owners.session.turn.compaction import with_fewer_images
 from owners.session.turn.run import Run
 from owners.session.turn.window import Fill, OutputCap
+from owners.settings.handle import Settings
 from owners.tools.declaration import Tool
 from store.rows import Reason
 from store.tables import images, requests
 from store.tables.conversation import Entry, Refused
+from store.tables.operations import Pause
 
 CACHE_KEY_CHARS = 32
 
@@ -55,7 +57,7 @@ class Answer:
     draft: Draft | None = None
     was_cut: bool = False
     """The server seems to have read only part of the prompt."""
-    unstored: RecordRequest | None = None
+    unstored: RequestRecord | None = None
     """Set if, and only if, there are calls to run. It is to be stored together with them."""
 
 
@@ -74,22 +76,39 @@ def _better(cut: Answer, again: Answer) -> Answer:
 class Asker:
     run: Run
     prepared: Prepared
+    _settings: Settings
+    _runtime: Runtime
+    _models: Models
     _avoid: frozenset[str] = frozenset()
     """What this provider has refused in this run, and is not sent again."""
     _cap: OutputCap = field(init=False)
 
     def __attrs_post_init__(self) -> None:
-        runtime, target = self.run.runtime, self.prepared.target
-        self._avoid = runtime.quirks.of(target).avoided
-        profile = runtime.settings.latest.groups.providers.profiles.get(target.profile)
-        self._cap = window.at_first(
-            target,
-            self.prepared.facts.output_tokens_max,
-            is_chosen=bool(profile and profile.max_output_tokens),
-        )
+        target, limit = self.prepared.target, self.prepared.facts.output_tokens_max
+        self._avoid = self._models.quirks(target).avoided
+        self._cap = window.at_first(target, limit, is_chosen=self.prepared.has_chosen_cap)
+
+    async def obstacle(self, *, is_step: bool) -> Reason | None:
+        """Budgets bind every call. The limit on unprompted work binds only a turn's steps."""
+        session_id, default = self.run.live.session.id, self._settings.latest.groups.policy
+        line = await self.run.read(lambda db: policy.lineage(db, session_id))
+        if why := (policy.obstacle if is_step else policy.exhausted)(line, default):
+            return why
+        if policy.counts_dollars(line, default) and await self._is_uncounted():
+            return policy.unpriced(self.prepared.target.profile, self.prepared.target.model)
+        return None
+
+    async def _is_uncounted(self) -> bool:
+        """A model with no price gets one call, since only a reply shows if its cost is reported."""
+        run, target = self.run, self.prepared.target
+        if await run.unless_interrupted(partial(self._models.has_price, target)) is not False:
+            return False
+        whose = run.live.session.id, target.profile, target.model
+        last = await run.read(lambda db: requests.last_answered(db, *whose))
+        return last is not None and last.cost_usd is None
 
     def learn_window(self, tokens: int) -> None:
-        self.run.runtime.catalog.learn_window(self.prepared.target, tokens)
+        self._models.learn_window(self.prepared.target, tokens)
         facts = evolve(self.prepared.facts, context_tokens=tokens)
         self.prepared = evolve(self.prepared, facts=facts)
 
@@ -133,8 +152,8 @@ class Asker:
         if was_lowered or not self._raise_cap(question, fill, answer):
             return answer
         if answer.unstored:
-            await self.run.report(answer.unstored)
-        if why := await obstacle(self.run, self.prepared.target, is_step=False):
+            await self.run.commit(accounting.RECORD_REQUEST, accounting.store, answer.unstored)
+        if why := await self.obstacle(is_step=False):
             return _better(answer, Answer(Failure(why)))
         self.run.live.retrying(2, self._about_cap(question, fill, OUTPUT_LIMIT.detail), 0)
         return _better(answer, await self._insist(question, fill, needs_all_room=True))
@@ -175,13 +194,21 @@ class Asker:
             if delay is None:
                 break
             # A reply that broke off was paid for.
-            if spent := await obstacle(self.run, self.prepared.target, is_step=False):
+            if spent := await self.obstacle(is_step=False):
                 answer = Answer(Failure(spent))
                 break
-            self.run.live.retrying(attempt + 1, reason, delay)
-            await self.run.sleep(delay)
+            await self._wait_to_retry(attempt + 1, reason, delay)
         self._learn(question, answer, blamed, self._avoid - avoided_before)
         return answer
+
+    async def _wait_to_retry(self, attempt: int, reason: Reason, delay: float) -> None:
+        run = self.run
+        if delay:
+            await run.set_pause(Pause("retry", reason, run.clock() + round(delay * 1000)))
+        run.live.retrying(attempt, reason, delay)
+        await run.sleep(delay)
+        if delay:
+            await run.set_pause(None)
 
     def _learn(
         self, question: Question, answer: Answer, blamed: str | None, dropped: frozenset[str]
@@ -192,8 +219,7 @@ class Asker:
         if Feature.HINTS in dropped and not (is_answered and blamed == Feature.HINTS):
             self._avoid -= {Feature.HINTS}  # a guess that did not help, and caching is dear to lose
         if is_answered and question.kind == "turn":  # a summary has no tools, so it proves less
-            quirks = self.run.runtime.quirks
-            quirks.remember(self.prepared.target, self._avoid, took_hints=took_hints)
+            self._models.learn_quirks(self.prepared.target, self._avoid, took_hints=took_hints)
         self._avoid -= _IN_THE_TRANSCRIPT  # newer ones get a chance of their own
 
     def _lower_cap(self, failure: Failure, refused: Prompt, fill: Fill, needs_all: bool) -> bool:
@@ -207,7 +233,7 @@ class Asker:
         self, failure: Failure, question: Question, fill: Fill, refused: Json
     ) -> tuple[str, Prompt, Json] | None:
         """The likeliest feature that was in the request, and a request that lacks it."""
-        known = self.run.runtime.quirks.of(self.prepared.target)
+        known = self._models.quirks(self.prepared.target)
         for feature in failure.avoid:
             if feature in self._avoid or (feature == Feature.HINTS and known.takes_hints):
                 continue
@@ -233,14 +259,13 @@ class Asker:
             cache_key=sha256(self.run.live.session.id.encode()).hexdigest()[:CACHE_KEY_CHARS],
         )
         if question.kind == "turn":
-            self._publish(question, fill, prompt)
+            await self._publish(question, fill, prompt)
         return prompt, protocols.encode(target, prompt, self._avoid)
 
-    def _publish(self, question: Question, fill: Fill, prompt: Prompt) -> None:
-        runtime, live = self.run.runtime, self.run.live
+    async def _publish(self, question: Question, fill: Fill, prompt: Prompt) -> None:
         context = PreparedContext(
             new_id(),
-            runtime.clock(),
+            self.run.clock(),
             self.prepared.target,
             fill.window_tokens,
             question.about_compaction | {"estimated_input_tokens": fill.tokens},
@@ -249,20 +274,20 @@ class Asker:
             prompt.tools,
             prompt.conversation,
         )
-        runtime.contexts.publish(live.session.id, context)
-        live.invalidate("context")
+        await self._runtime.publish(self.run.live.session.id, context)
+        self.run.live.invalidate("context")
 
     async def _attempt(
         self, question: Question, fill: Fill, prompt: Prompt, request: Json, blamed: str | None
     ) -> Answer:
-        live, runtime, target = self.run.live, self.run.runtime, self.prepared.target
+        live, target = self.run.live, self.prepared.target
         if question.kind == "turn":
             draft, listen = live.begin_attempt({t.name: t.intent for t in prompt.tools}), live.hear
         else:  # a summary is not shown as it is written
             draft = Draft()
             listen = draft.add
-        started_at = runtime.clock()
-        attempt = partial(runtime.transport.attempt, target, request, listen)
+        started_at = self.run.clock()
+        attempt = partial(self._models.attempt, target, request, listen)
         result = await self.run.unless_interrupted(attempt)
         live.flush(final=True)
         for block in draft.texts():
@@ -277,36 +302,12 @@ class Asker:
             fill,
             started_at,
         )
-        record = attempted.record(draft, result, runtime)
+        record = attempted.record(draft, result, self._models, self.run.clock())
         if blamed in _IN_THE_TRANSCRIPT and isinstance(result, Finished):
             through = self._refused_through() | {str(blamed): live.session.high_water}
             record = evolve(record, refused=Refused(target.identity, through))
         was_cut = window.was_cut(question.entries, draft.tokens.prompt if draft.tokens else None)
         if question.kind == "turn" and isinstance(result, Finished) and any(draft.calls()):
             return Answer(result, draft, was_cut, record)
-        await self.run.report(record)
+        await self.run.commit(accounting.RECORD_REQUEST, accounting.store, record)
         return Answer(result, draft, was_cut)
-
-
-# Whether a session may call its model once more.
-
-
-async def obstacle(run: Run, target: Target, *, is_step: bool) -> Reason | None:
-    """Budgets bind every call. The limit on unprompted work binds only a turn's steps."""
-    session_id, default = run.live.session.id, run.runtime.settings.latest.groups.policy
-    line = await run.read(lambda db: policy.lineage(db, session_id))
-    if why := (policy.obstacle if is_step else policy.exhausted)(line, default):
-        return why
-    if policy.counts_dollars(line, default) and await _is_uncounted(run, target):
-        return policy.unpriced(target.profile, target.model)
-    return None
-
-
-async def _is_uncounted(run: Run, target: Target) -> bool:
-    """A model with no price gets one call, since only a reply shows if its cost is reported."""
-    has_price = await run.unless_interrupted(partial(run.runtime.catalog.has_price, target))
-    if has_price is not False:
-        return False
-    session_id, profile, model = run.live.session.id, target.profile, target.model
-    last = await run.read(lambda db: requests.last_answered(db, session_id, profile, model))
-    return last is not None and last.cost_usd is None

@@ -1,24 +1,20 @@
 """Carrying out a compaction, as part of a turn or by hand."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from attrs import frozen
 
-from owners.common.refusal import Refusal
 from owners.common.shapes import Json
+from owners.runtime.handle import Runtime
 from owners.runtime.models.events import Failure
-from owners.session.actor.messages import Compacted, RecordCompaction
-from owners.session.records import notes
-from owners.session.turn import asking, compaction, window
+from owners.session.records import journal, notes
+from owners.session.turn import compaction, window
 from owners.session.turn.asking import Answer, Asker, Question
 from owners.session.turn.compaction import Plan
-from owners.session.turn.run import Run
 from owners.session.turn.window import Fill
-from owners.tools.declaration import Toolbox
-from store.database import StorageError
+from owners.tools.declaration import Tool
 from store.rows import Reason
-from store.tables import conversation
 from store.tables.conversation import Detail, Entry
 
 SUMMARY_ATTEMPTS_MAX = 3
@@ -38,7 +34,7 @@ _PASSING = (
     "budget_unpriced",
 )
 _EMPTY = Failure(Reason("summary_empty", "The model wrote no summary."))
-_INTERRUPTED = Failure(Reason("interrupted", "The compaction was interrupted."))
+INTERRUPTED = Failure(Reason("interrupted", "The compaction was interrupted."))
 
 
 @frozen
@@ -51,15 +47,21 @@ class Outcome:
 class Compactor:
     """Holds the part of the transcript that the model's view is made from."""
 
-    def __init__(self, asker: Asker, toolbox: Toolbox, transcript: list[Entry]) -> None:
+    def __init__(
+        self,
+        asker: Asker,
+        runtime: Runtime,
+        tools: Callable[[], Sequence[Tool]],
+        transcript: list[Entry],
+    ) -> None:
         self.asker, self.transcript = asker, transcript
-        self._run, self._toolbox = asker.run, toolbox
+        self._run, self._runtime, self._tools = asker.run, runtime, tools
         self._latest_change: Json = {}
         self._has_failed = False
 
     @property
     def strategy(self) -> str | None:
-        return self.asker.prepared.composition.plan.strategy(self._run.live.session.selection)
+        return self._runtime.strategy(self._run.live.session)
 
     def question(self, transcript: Sequence[Entry] | None = None) -> Question:
         binds = self.asker.prepared.target.protocol == "anthropic"
@@ -69,12 +71,11 @@ class Compactor:
             "compacted" if was_compacted else "not_needed" if self.strategy else "not_configured"
         )
         about = {"status": status, "strategy": self.strategy, **self._latest_change}
-        system = self.asker.prepared.composition.system_prompt()
-        return Question("turn", system, self._toolbox.tools, entries, None, about)
+        system = self._runtime.system_prompt(self._run.live.session.id)
+        return Question("turn", system, self._tools(), entries, None, about)
 
     async def ask(self, question: Question) -> Answer:
-        target, is_step = self.asker.prepared.target, question.kind == "turn"
-        if why := await asking.obstacle(self._run, target, is_step=is_step):
+        if why := await self.asker.obstacle(is_step=question.kind == "turn"):
             return Answer(Failure(why))
         return await self.asker.ask(question)
 
@@ -127,7 +128,7 @@ class Compactor:
             )
             answer = await self.ask(question)
             if answer.result is None:
-                return _INTERRUPTED
+                return INTERRUPTED
             if isinstance(answer.result, Failure):
                 if not (failure := answer.result).overflow:
                     break
@@ -162,7 +163,9 @@ class Compactor:
         }
         items = len(compaction.view(self.transcript))
         self._latest_change = {"before_items": items, "after_items": len(question.entries)}
-        stored = await self._run.report(RecordCompaction(entry, observation))
+        run = self._run
+        stored = await run.commit(journal.RECORD_COMPACTION, journal.record, run.turn_id, [entry])
+        run.live.compacted(observation)
         self.transcript = [e for e in self.transcript if e.position >= planned.cut.kept_from]
         self.transcript += stored
         return Outcome(observation)
@@ -176,28 +179,3 @@ def _room(fill: Fill, cause: Cause) -> int:
     if cause == "overflow":  # whatever we believed, there is less room than we used
         room = min(room, (fill.weight - head) * OVERFLOWED_SHARE)
     return round(room)
-
-
-async def load(run: Run, toolbox: Toolbox) -> Compactor:
-    """Everything that a run needs before it can ask the model. Refuses if it cannot."""
-    session, transcript = run.live.session, list[Entry]()
-    prepared = await run.runtime.prepare(session)
-    if session.high_water:
-        read = run.runtime.ledger.read
-        transcript = await read(lambda db: conversation.since_last_compaction(db, session.id))
-    return Compactor(Asker(run, prepared), toolbox, transcript)
-
-
-async def compact_by_hand(toolbox: Toolbox, run: Run) -> Compacted:
-    try:
-        compactor = await run.unless_interrupted(lambda: load(run, toolbox))
-    except Refusal as refusal:
-        outcome = Outcome(failure=Failure(Reason(refusal.problem.code, refusal.problem.detail)))
-    except StorageError as error:
-        outcome = Outcome(failure=Failure(Reason(error.code, str(error))))
-    else:
-        outcome = await compactor.compact("request") if compactor else Outcome(failure=_INTERRUPTED)
-    strategy = run.runtime.composer.strategy(run.live.session)
-    return Compacted(
-        strategy, outcome.observation, outcome.failure.reason if outcome.failure else None
-    )

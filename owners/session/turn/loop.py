@@ -1,199 +1,243 @@
-"""A turn: ask the model, run the tools that it calls, and go round until it calls none."""
+"""Taking a turn: what is done in each state of the table in `states`."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
+from functools import partial
+from itertools import chain
+from typing import Any
 
 from attrs import evolve
 
-from owners.common.identity import timestamp
-from owners.common.pictures import BadImage
-from owners.common.refusal import Refusal
+from owners.common import pictures
+from owners.common.refusal import Refusal, or_refusal
+from owners.runtime.handle import Runtime
 from owners.runtime.models.decoding import REFUSED
 from owners.runtime.models.events import Failure
-from owners.runtime.models.failures import RETRY_WAIT_SECONDS_MAX
+from owners.runtime.models.handle import Models
 from owners.runtime.models.projection import parse_arguments
-from owners.session.actor.messages import (
-    Blocked,
-    Consume,
-    End,
-    RecordReply,
-    RecordResult,
-    SetPause,
-    Suspend,
-)
-from owners.session.actor.surroundings import Caller
-from owners.session.live.draft import Draft
-from owners.session.records import notes, policy
-from owners.session.records.journal import DAEMON_STOPPED, Ending, unanswered_calls
-from owners.session.turn import asking, compactor
-from owners.session.turn.approvals import Gatekeeper
-from owners.session.turn.compactor import Compactor
-from owners.session.turn.run import CLOCK_CHECK_SECONDS, Run
-from owners.tools.declaration import ToolResult
+from owners.session.notifier import Notifier
+from owners.session.records import journal, notes, policy
+from owners.session.records.change import Hooks
+from owners.session.records.journal import Ending
+from owners.session.tools import TOOLS, Caller
+from owners.session.turn import compactor, states
+from owners.session.turn.approvals import Approvals
+from owners.session.turn.asking import Asker
+from owners.session.turn.compactor import Compactor, Outcome
+from owners.session.turn.run import Consume, End, Hold, Run
+from owners.session.turn.states import Event, State
+from owners.settings.handle import Settings
+from owners.tools.declaration import Tool, ToolResult
+from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel
-from store.database import StorageError
-from store.rows import Reason
-from store.tables import environments
+from owners.workspace.tools import kernel_tools
+from store.tables import conversation, environments
 from store.tables.approvals import Approval
 from store.tables.conversation import Detail, Entry
-from store.tables.operations import Pause
+from store.tables.operations import Pause, TurnState
 
 OVERFLOWS_IN_A_ROW_MAX = 8  # each about halves the request, and some errors name no window
-PAUSE_SECONDS_MAX = 32 * 24 * 3600.0
 PREPARE_AGAIN_SECONDS = 1.0
+
+_STORED_AS: dict[State, TurnState] = {
+    State.COMPLETED: "completed",
+    State.FAILED: "failed",
+    State.INTERRUPTED: "interrupted",
+}
 
 
 class Turn:
-    def __init__(self, run: Run, kernel: Kernel, caller: Caller, pause: Pause | None) -> None:
-        """With a `pause`, this takes up a turn that was stored as waiting."""
-        self._run, self._kernel, self._caller = run, kernel, caller
-        self._pause, self._is_open = pause, pause is not None
-        self._gate = kernel.toolbox.gate = Gatekeeper(run, kernel, caller)
+    _context: Compactor
+
+    def __init__(
+        self,
+        settings: Settings,
+        runtime: Runtime,
+        models: Models,
+        notifier: Notifier,
+        hooks: Hooks,
+        family_tools: Callable[[Caller], Sequence[Tool]],
+        run: Run,
+        kernel: Kernel,
+        caller: Caller,
+    ) -> None:
+        self._settings, self._runtime, self._models = settings, runtime, models
+        self._run, self._kernel, self._caller, self._id = run, kernel, caller, caller.session_id
+        self._own_tools = [*TOOLS.bind((run.store, caller)), *family_tools(caller)]
+        self._extension_tools = hooks.tools(self._id)
+        self._approvals = Approvals(
+            run, kernel, caller, settings, notifier, runtime.tool_names, self._tools
+        )
+        self._toolbox = Toolbox(self._tools, self._approvals.check, settings.redact)
+        self._is_open = self._prompt_was_cut = False
         self._overflows = 0
-        self._prompt_was_cut = False
-        caller.letters_read = frozenset()
 
-    async def take(self) -> None:
-        if self._pause and (approval_id := self._pause.approval_id):
-            outcome = await self._act_on(await self._gate.wait(approval_id, self._run.stopping))
-        else:
-            outcome = self._pause or await self._work()
-        while isinstance(outcome, Pause):
-            await self._sit_out(outcome)
-            if self._run.why_stopping is DAEMON_STOPPED:
-                return await self._run.report(Suspend())
-            await self._run.report(SetPause(None))
-            outcome = await self._work()
-        return await self._run.report(End(outcome) if isinstance(outcome, Ending) else outcome)
+    async def take(self, stored: Pause | None) -> None:
+        """With a stored pause, this takes up a turn that an earlier actor left open."""
+        work: dict[State, Callable[[Any], Awaitable[Event]]] = {
+            State.PREPARING: self._prepare,
+            State.CONSUMING: self._consume,
+            State.ASKING: self._ask,
+            State.COMPACTING: self._compact,
+            State.CALLING: self._call_all,
+            State.PAUSED: self._sit_out,
+            State.RESUMING: self._resume,
+        }
+        self._is_open, self._caller.letters_read = stored is not None, frozenset()
+        state, event = states.first(stored)
+        while state in states.TABLE:
+            event = await work[state](event)
+            state = states.after(state, event)
+        match event:
+            case states.Ended(outcome, last_words):
+                await self._run.report(End(Ending(_STORED_AS[state], outcome, last_words)))
+            case states.Blocked(pause):
+                await self._run.report(Hold(pause))
+            case _:
+                await self._run.report(End(None))
 
-    async def _act_on(self, answered: Approval) -> Ending | Pause | Blocked | Suspend:
-        """After a reboot, the workspace or the provider may come back later than the answer."""
-        while isinstance(outcome := await self._work(answered), Blocked):
-            if self._run.runtime.clock() >= answered.expires_at:
-                break
-            self._run.live.enter("preparing", outcome.reason)
-            await self._run.sleep(PREPARE_AGAIN_SECONDS)
-        return outcome
+    async def compact_by_hand(self) -> Outcome:
+        match await self._prepare(states.Ready()):
+            case states.Ready():
+                return await self._context.compact("request")
+            case states.Blocked(pause):
+                return Outcome(failure=Failure(pause.reason))
+        return Outcome(failure=compactor.INTERRUPTED)
 
-    async def _work(self, answered: Approval | None = None) -> Ending | Pause | Blocked | Suspend:
-        tools = self._kernel.toolbox
-        try:
-            context = await self._run.unless_interrupted(lambda: compactor.load(self._run, tools))
-        except Refusal as refusal:
-            return Blocked(Reason(refusal.problem.code, refusal.problem.detail))
-        except StorageError as error:
-            return Blocked(Reason(error.code, str(error)))
-        if context is None:
-            is_kept = answered and self._run.why_stopping is DAEMON_STOPPED
-            return Suspend() if is_kept else self._interrupted()
-        outcome: Ending | Pause | Blocked | Suspend | None = None
-        if answered:
-            outcome = await self._run_calls(unanswered_calls(context.transcript), context, answered)
-        while outcome is None:
-            outcome = await self._step(context)
-        return outcome
+    # A method for each state.
 
-    async def _held_back(self, context: Compactor) -> Reason | None:
-        """Why the turn should not open yet, if so."""
-        run, own_id = self._run, self._caller.session_id
-        why = await asking.obstacle(run, context.asker.prepared.target, is_step=True)
-        if why is None:
-            return None
-        waits = await run.read(lambda db: policy.holds_back(db, own_id, why))
-        return why if waits else None
-
-    async def _step(self, context: Compactor) -> Ending | Pause | Blocked | Suspend | None:
-        if not self._is_open and (why := await self._held_back(context)):
-            return Blocked(why)
-        await self._consume(context)
-        if not self._is_open or self._run.stopping.is_set():  # or its inputs were withdrawn
+    async def _prepare(self, _: Event) -> Event:
+        loaded = await or_refusal(self._run.unless_interrupted(self._load))
+        if isinstance(loaded, Refusal):
+            return states.Blocked(Pause("setup", loaded.reason))
+        if loaded is None:
             return self._interrupted()
-        if await context.compact_if_nearly_full():
-            await self._consume(context)
+        self._context = loaded
+        return states.Ready()
 
+    async def _consume(self, _: Event) -> Event:
+        run = self._run
+        # What only prompts would open is held, since a turn would waste them.
+        why = None if self._is_open else await self._context.asker.obstacle(is_step=True)
+        if why is not None:
+            pause = Pause("budget", why)
+            if await run.read(lambda db: policy.holds_back(db, self._id, pause.reason)):
+                return states.Blocked(pause)
+        await self._take_what_waits()
+        if not self._is_open or run.stopping.is_set():  # or its inputs were withdrawn
+            return self._interrupted()
+        if await self._context.compact_if_nearly_full():
+            await self._take_what_waits()
+        return states.Ready()
+
+    async def _ask(self, _: Event) -> Event:
+        context, run = self._context, self._run
         answer = await context.ask(context.question())
         if isinstance(answer.result, Failure):
-            return await self._recover(context, answer.result, answer.draft)
+            failure = answer.result
+            was_stopped = failure.overflow or failure.reason.code == REFUSED
+            last_words = answer.draft.disowned() if answer.draft and was_stopped else []
+            if failure.window_tokens and context.fits_once_window_is(failure.window_tokens):
+                run.live.retrying(2, failure.reason, 0)
+                return states.Ready()
+            if failure.overflow and context.strategy and self._overflows < OVERFLOWS_IN_A_ROW_MAX:
+                return states.Overflowed(failure, last_words)
+            return self._give_up(failure, last_words)
         self._overflows, is_whole = 0, answer.result is not None
         producer = context.asker.prepared.target.identity
         reply = answer.draft.entries(with_calls=is_whole, producer=producer) if answer.draft else []
         if answer.result is None:
             return self._interrupted(reply)
-        if answer.was_cut:
-            self._prompt_was_cut = True
+        self._prompt_was_cut |= answer.was_cut
         if answer.unstored is None:
             warning = notes.PROMPT_CUT if self._prompt_was_cut else None
-            return Ending("completed", answer.result.cut_short or warning, reply)
-
-        context.transcript += await self._run.report(RecordReply(reply, answer.unstored))
-        calls = [entry for entry in reply if entry.kind == "tool_call"]
-        return await self._run_calls(calls, context)
-
-    async def _run_calls(
-        self, calls: Sequence[Entry], context: Compactor, answered: Approval | None = None
-    ) -> Ending | Suspend | None:
-        """`answered` is what the first was waiting for, when the last daemon stopped."""
-        for call in calls:
-            if self._run.stopping.is_set():
-                return self._interrupted()
-            result, answered = await self._call(call, context, answered), None
-            if self._gate.is_suspended:
-                return Suspend()
-            context.transcript += await self._run.report(result)
-        return None
-
-    def _interrupted(self, reply: Sequence[Entry] = ()) -> Ending:
-        return Ending("interrupted", self._run.why_stopping, reply)
-
-    async def _consume(self, context: Compactor) -> None:
-        warnings = context.asker.prepared.composition.warnings()
-        due = notes.due(
-            context.transcript, self._kernel.instance_id, warnings, self._prompt_was_cut
+            return states.Answered(answer.result.cut_short or warning, reply)
+        context.transcript += await run.commit(
+            journal.RECORD_REPLY, journal.record_reply, run.id, reply, answer.unstored
         )
-        consumed = await self._run.report(Consume(due, self._caller.letters_read))
-        context.transcript += consumed
-        self._is_open |= bool(consumed)
+        return states.Called([entry for entry in reply if entry.kind == "tool_call"])
 
-    async def _recover(
-        self, context: Compactor, failure: Failure, draft: Draft | None
-    ) -> Ending | Pause | None:
-        """What to do about a failure that simply trying again will not mend."""
-        was_stopped = failure.overflow or failure.reason.code == REFUSED
-        last_words = draft.disowned() if draft and was_stopped else []
-        if failure.window_tokens and context.fits_once_window_is(failure.window_tokens):
-            self._run.live.retrying(2, failure.reason, 0)
-            return None
-        if failure.overflow and context.strategy and self._overflows < OVERFLOWS_IN_A_ROW_MAX:
-            self._overflows += 1
-            self._run.live.retrying(self._overflows + 1, failure.reason, 0)
-            outcome = await context.compact("overflow")
-            if outcome.observation or (self._overflows == 1 and not outcome.failure):
-                return None
-            failure = outcome.failure or failure
+    async def _compact(self, event: states.Overflowed) -> Event:
+        self._overflows += 1
+        self._run.live.retrying(self._overflows + 1, event.failure.reason, 0)
+        outcome = await self._context.compact("overflow")
+        if outcome.observation or (self._overflows == 1 and not outcome.failure):
+            return states.Ready()
+        return self._give_up(outcome.failure or event.failure, event.last_words)
+
+    async def _call_all(self, event: states.Called) -> Event:
+        run, decided = self._run, event.decided
+        for call in event.calls:
+            if run.stopping.is_set():
+                return self._interrupted()
+            (result, shown), decided = await self._call(call, decided), None
+            if self._approvals.is_suspended:
+                return states.Suspended()
+            self._context.transcript += await run.commit(
+                journal.RECORD_RESULT, journal.record_result, run.id, result, shown
+            )
+        return states.Ready()
+
+    async def _sit_out(self, event: states.Paused) -> Event:
+        run, pause = self._run, event.pause
+        if pause.approval_id:
+            return states.Decided(await self._approvals.wait(pause.approval_id, run.stopping))
+        if event.seconds is not None:
+            await run.set_pause(pause)
+            run.live.retrying(2, pause.reason, event.seconds)
+        run.live.enter("generating", pause.reason)
+        await run.sit_out(pause)
+        if run.daemon_is_stopping:
+            return states.Suspended()
+        await run.set_pause(None)
+        return states.Ready()
+
+    async def _resume(self, event: states.Decided) -> Event:
+        """After a reboot, the workspace or the provider may come back later than the answer."""
+        run, prepared = self._run, await self._prepare(event)
+        if isinstance(prepared, states.Ready):
+            return states.Called(journal.unanswered_calls(self._context.transcript), event.approval)
+        if isinstance(prepared, states.Blocked) and run.clock() < event.approval.expires_at:
+            run.live.enter("preparing", prepared.pause.reason)
+            await run.sleep(PREPARE_AGAIN_SECONDS)
+            return event
+        is_kept = isinstance(prepared, states.Interrupted) and run.daemon_is_stopping
+        return states.Suspended() if is_kept else prepared
+
+    # Their parts.
+
+    def _interrupted(self, last_words: Sequence[Entry] = ()) -> Event:
+        return states.Interrupted(self._run.why_stopping, last_words)
+
+    def _give_up(self, failure: Failure, last_words: Sequence[Entry]) -> Event:
         if self._run.stopping.is_set():
             return self._interrupted()
-        if (
-            not (failure.retryable and failure.retry_after)
-            or failure.retry_after <= RETRY_WAIT_SECONDS_MAX
-        ):
-            return Ending("failed", failure.reason, last_words)
-        wait_ms = round(min(failure.retry_after, PAUSE_SECONDS_MAX) * 1000)
-        until = self._run.runtime.clock() + wait_ms
-        detail = f"Waiting until {timestamp(until)}. {failure.reason.detail}"
-        pause = Pause(Reason("usage_limit", detail), until)
-        await self._run.report(SetPause(pause))
-        self._run.live.retrying(2, pause.reason, wait_ms / 1000)
-        return pause
+        return states.of_failure(failure, last_words, self._run.clock())
 
-    async def _sit_out(self, pause: Pause) -> None:
-        self._run.live.enter("generating", pause.reason)
-        while not self._run.stopping.is_set():
-            if (left_ms := pause.until - self._run.runtime.clock()) <= 0:
-                return
-            await self._run.sleep(min(left_ms / 1000, CLOCK_CHECK_SECONDS))
+    async def _load(self) -> Compactor:
+        run, session, transcript = self._run, self._run.live.session, list[Entry]()
+        await self._runtime.prepare(session)
+        prepared = await self._models.prepare(session)
+        if session.high_water:
+            read = partial(conversation.since_last_compaction, session_id=self._id)
+            transcript = await run.store.read(read)
+        asker = Asker(run, prepared, self._settings, self._runtime, self._models)
+        return Compactor(asker, self._runtime, self._tools, transcript)
+
+    def _tools(self) -> Sequence[Tool]:
+        """As they are just now, since MCP servers and the sandbox come and go."""
+        enabled = (self._extension_tools.get(id, ()) for id in self._runtime.extensions(self._id))
+        in_kernel, loaded = kernel_tools(self._kernel, self._toolbox), self._runtime.tools(self._id)
+        return [*in_kernel, *self._own_tools, *chain.from_iterable(enabled), *loaded]
+
+    async def _take_what_waits(self) -> None:
+        transcript, warnings = self._context.transcript, self._runtime.warnings(self._id)
+        due = notes.due(transcript, self._kernel.instance_id, warnings, self._prompt_was_cut)
+        transcript += (consumed := await self._run.report(Consume(due, self._caller.letters_read)))
+        self._is_open |= bool(consumed)
 
     async def _call(
-        self, entry: Entry, context: Compactor, answered: Approval | None
-    ) -> RecordResult:
+        self, entry: Entry, decided: Approval | None
+    ) -> tuple[Entry, Sequence[pictures.Picture]]:
         call, run, read_before = entry.detail.call, self._run, self._caller.letters_read
         assert call is not None
         try:
@@ -202,25 +246,25 @@ class Turn:
             result = ToolResult("error", f"Not run: the arguments are cut or invalid ({error}).")
         else:
             if self._kernel.instance_id is None:
-                own_id = self._caller.session_id
-                self._kernel.environment = await run.read(lambda db: environments.find(db, own_id))
+                variables = await run.read(lambda db: environments.find(db, self._id))
+                self._kernel.environment = variables
             run.live.running(call)
             # Not cancelled but told to stop, so that it can hand back its output so far.
             result = await (
-                self._gate.conclude(answered)
-                if answered
-                else self._kernel.toolbox.run(call.name, arguments, run.stopping)
+                self._approvals.conclude(decided, self._toolbox)
+                if decided
+                else self._toolbox.run(call.name, arguments, run.stopping)
             )
-        pictures, edge_max = [], context.asker.prepared.target.image_edge
+        shown, edge_max = [], self._context.asker.prepared.target.image_edge
         for data in result.images:
             try:
-                pictures.append(await run.runtime.examine(data, edge_max))
-            except BadImage as bad:
+                shown.append(await pictures.decode(partial(pictures.examine, data, edge_max)))
+            except pictures.BadImage as bad:
                 # Where the image was all that it did. Otherwise the model might repeat the call.
                 status = "error" if call.name == "read" else result.status
                 result = evolve(result, status=status, output=f"{result.output}\nThe image {bad}.")
         if result.status != "ok":  # a cell that failed may never have shown what it collected
             self._caller.letters_read = read_before
-        shown = tuple(picture.attachment for picture in pictures)
-        detail = Detail(call, result.status, result.trace, result.kernel_id, images=shown)
-        return RecordResult(Entry("tool_result", result.output, detail), pictures)
+        images = tuple(picture.attachment for picture in shown)
+        detail = Detail(call, result.status, result.trace, result.kernel_id, images=images)
+        return Entry("tool_result", result.output, detail), shown

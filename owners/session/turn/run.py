@@ -1,17 +1,24 @@
 """Slow work that an actor does in a child task: a turn, or a compaction by hand."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from functools import partial
 from typing import TypeVar
 
 import trio
+from attrs import frozen
 
-from owners.common.identity import new_id
+from owners.common.identity import Clock, new_id
 from owners.common.mailbox import Mailbox, Message
-from owners.runtime.handle import Runtime
 from owners.session.live.state import Live
+from owners.session.records import journal
+from owners.session.records.change import Change
+from owners.session.records.journal import Ending
+from store.crash import Boundary
 from store.database import Db, StorageError
+from store.owner import Store
 from store.rows import Reason
+from store.tables.conversation import Entry
+from store.tables.operations import Pause
 
 T = TypeVar("T")
 
@@ -19,15 +26,40 @@ CLOCK_CHECK_SECONDS = 30.0  # Trio's own clock stands still while the machine sl
 STORAGE_RETRY_SECONDS = 1.0
 STORAGE_WAIT_SECONDS_MAX = 3600.0
 
-CLOSED = Reason("session_closed", "The session's parent closed it.")
+
+@frozen
+class Consume(Message[Sequence[Entry]]):
+    notes: Sequence[Entry]
+    already_read: Collection[str]
+
+
+@frozen
+class Commit(Message[Change]):
+    boundary: Boundary
+    job: Callable[[Db], Change]
+
+
+@frozen
+class Hold(Message[None]):
+    """The turn cannot go on just now, and has consumed nothing more."""
+
+    pause: Pause
+
+
+@frozen
+class End(Message[None]):
+    ending: Ending | None
+    """With none, the turn is paused, and stays open for the next daemon."""
 
 
 class Run:
     """The child's tie to its actor. What must be stored it reports, and waits to see on disk."""
 
-    def __init__(self, actor: Mailbox, live: Live, runtime: Runtime, id: str | None = None) -> None:
-        self.id = id or new_id()
-        self.live, self.runtime = live, runtime
+    def __init__(
+        self, actor: Mailbox, live: Live, store: Store, clock: Clock, turn_id: str | None
+    ) -> None:
+        self.id, self.turn_id = turn_id or new_id(), turn_id
+        self.live, self.store, self.clock = live, store, clock
         self.stopping = trio.Event()
         self.why_stopping: Reason | None = None
         self.is_awaited = False
@@ -40,6 +72,10 @@ class Run:
             self.why_stopping = why
             self.stopping.set()
             self._slow_work.cancel()
+
+    @property
+    def daemon_is_stopping(self) -> bool:
+        return self.why_stopping is journal.DAEMON_STOPPED
 
     async def unless_interrupted(self, work: Callable[[], Awaitable[T]]) -> T | None:
         with trio.CancelScope() as self._slow_work:
@@ -57,8 +93,24 @@ class Run:
     async def report(self, message: Message[T]) -> T:
         return await self._patiently(lambda: self._actor.report(message))
 
+    async def commit(
+        self, boundary: Boundary, transaction: Callable[..., Change], *arguments: object
+    ) -> Sequence[Entry]:
+        """Transactions take the session's ID first, and the time last. Returns what it added."""
+        own_id = self.live.session.id
+        commit = Commit(boundary, lambda db: transaction(db, own_id, *arguments, self.clock()))
+        return (await self.report(commit)).entries
+
+    async def set_pause(self, pause: Pause | None) -> None:
+        if self.turn_id:
+            await self.commit(journal.PAUSE, journal.set_pause, self.turn_id, pause)
+
+    async def sit_out(self, pause: Pause) -> None:
+        while not self.stopping.is_set() and (left_ms := pause.until - self.clock()) > 0:
+            await self.sleep(min(left_ms / 1000, CLOCK_CHECK_SECONDS))
+
     async def read(self, query: Callable[[Db], T]) -> T:
-        return await self._patiently(lambda: self.runtime.ledger.read(query))
+        return await self._patiently(lambda: self.store.read(query))
 
     async def _patiently(self, use_store: Callable[[], Awaitable[T]]) -> T:
         """A locked or full database must not cost an answer or a result that we already hold."""

@@ -1,9 +1,6 @@
-"""The kernel: the processes in which a session's tools touch its workspace.
+"""A session's kernel: the processes in which its tools touch its workspace."""
 
-This package is the daemon's side. The program at the other end of the pipe is `creche_kernel`.
-"""
-
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -11,16 +8,17 @@ import attrs
 import trio
 
 from owners.common.refusal import Refusal
-from owners.tools.declaration import Tool, Toolbox, ToolResult
-from owners.workspace.kernel.creche_kernel.calls import with_note
+from owners.common.secrets import redact
+from owners.tools.declaration import ToolResult
+from owners.tools.toolbox import Toolbox
+from owners.workspace.creche_kernel.calls import with_note
 from owners.workspace.kernel.jobs import describe_end
-from owners.workspace.kernel.launch import Launch, local_launch
+from owners.workspace.kernel.launch import Launch, local_launch, look
 from owners.workspace.kernel.messages import Job, JobEnd
 from owners.workspace.kernel.pool import Kernels
 from owners.workspace.kernel.process import KernelProcess, StopOutcome
 from owners.workspace.kernel.upgrade import INTERRUPTED, Upgrade, describe_tightening, stage
 from owners.workspace.sandbox import Confinement
-from owners.workspace.tools import ShellOutside, core_tools, outside_tool, throwaway
 from store.rows import Reason
 
 JOB_COMMAND_CHARS_MAX = 4096
@@ -43,17 +41,8 @@ def _staleness(process: KernelProcess, launch: Launch, build: str | None) -> lis
     return [reason for reason, differs in differences.items() if differs]
 
 
-class _KernelToolbox(Toolbox):
-    own: Callable[[], Sequence[Tool]]
-    """The kernel's tools, which follow the sandbox."""
-
-    @property
-    def tools(self) -> Sequence[Tool]:
-        return [*self.own(), *super().tools]
-
-
 class Kernel:
-    """A session's tools, over one process after another. The first starts at the first call."""
+    """One process after another. The first starts at the first call."""
 
     def __init__(
         self,
@@ -62,14 +51,11 @@ class Kernel:
         session_id: str,
         workspace: str,
         on_change: Callable[[], None],
-        extra_tools: Sequence[Tool] = (),
-        on_job_end: Callable[[str], None] = lambda text: None,
+        on_job_end: Callable[[str], None],
     ) -> None:
         """`on_job_end` gets a note for the model when a job ends by itself, just before the
         `on_change` that takes the job off the list.
         """
-        self.toolbox = _KernelToolbox(extra_tools, pool.secrets)
-        self.toolbox.own = self._own_tools
         self.environment: Mapping[str, str] | None = None
         """For the next process that starts. With None, it gets the daemon's."""
         self._pool, self._sandbox, self._nursery = pool, pool.sandbox, nursery
@@ -86,6 +72,15 @@ class Kernel:
     @property
     def instance_id(self) -> str | None:
         return self._live.id if self._live else None
+
+    @property
+    def is_confined(self) -> bool:
+        """A looser setting waits for a new process."""
+        return self._sandbox.in_force or bool(self._live and self._live.launch.confinement)
+
+    @property
+    def has_network(self) -> bool:
+        return self._sandbox.has_network
 
     def view(self) -> dict[str, Any]:
         state = self._process.state if self._process else "none"
@@ -134,12 +129,12 @@ class Kernel:
             try:
                 new = self._start(self._plan())
             except Refusal as busy:
-                return attrs.evolve(failed, failure=Reason(busy.problem.code, busy.problem.detail))
+                return attrs.evolve(failed, failure=busy.reason)
             self._staged = loser = new
             try:
                 with new.in_use():
                     self._on_change()
-                    outcome = await stage(old, new, self._output_folder, stop, self.toolbox.clean)
+                    outcome = await stage(old, new, self._output_folder, stop, self._clean)
                 if isinstance(outcome, Reason):
                     return attrs.evolve(failed, failure=outcome)
                 self._process, loser = new, old
@@ -170,35 +165,37 @@ class Kernel:
 
     def _start(self, launch: Launch) -> KernelProcess:
         def report(job: Job, end: JobEnd) -> None:
-            self._on_job_end(describe_end(job, end, self.toolbox.clean))
+            self._on_job_end(describe_end(job, end, self._clean))
 
         return self._pool.start(self._nursery, launch, self._on_change, report)
 
     def _show(self, job: Job, confined: bool | None) -> dict[str, Any]:
-        command = self.toolbox.clean(job.command)[:JOB_COMMAND_CHARS_MAX]
+        command = self._clean(job.command)[:JOB_COMMAND_CHARS_MAX]
         # Outside its sandbox, a job's pid is some other process's.
         return attrs.asdict(job) | {"command": command, "pid": None if confined else job.pid}
 
-    def _own_tools(self) -> list[Tool]:
-        # A looser setting waits for a new kernel.
-        confined = self._sandbox.in_force or bool(self._live and self._live.launch.confinement)
-        tools = core_tools(self._call, confined, self._sandbox.has_network)
-        return [*tools, outside_tool(self._call_outside)] if confined else tools
+    def _clean(self, text: str) -> str:
+        return redact(text, self._pool.secrets())
 
-    async def _call_outside(self, given: ShellOutside, stop: trio.Event) -> ToolResult:
-        if self.toolbox.gate is None:
-            return ToolResult("error", "Not run: there is nobody to approve it.")
+    async def call_outside(
+        self, name: str, arguments: dict[str, Any], stop: trio.Event, toolbox: Toolbox
+    ) -> ToolResult:
+        """In an unconfined process that ends with the call."""
         await self._sandbox.check()
         if refusal := self._sandbox.refusal:
             return ToolResult("error", refusal)
-        try:
-            launch = await throwaway(self._plan(confined=False), self._confinement())
-        except OSError as error:
-            return ToolResult("error", f"Not run: {error}")
+        launch = self._plan(confined=False)
+        launch = attrs.evolve(launch, greeting=launch.greeting | {"one_command": True})
+        # The user approves a command's text, so `git` must not turn out to be the agent's own.
+        if confinement := self._confinement():
+            try:
+                environment = await look(confinement.out_of_reach, launch.environment)
+            except OSError as error:
+                return ToolResult("error", f"Not run: {error}")
+            launch = attrs.evolve(launch, environment=environment)
         process = self._start(launch)
-        arguments = {"command": given.command, "timeout_ms": given.timeout_ms, "background": False}
         try:
-            return await process.call("shell", arguments, stop, self.toolbox)
+            return await process.call(name, arguments, stop, toolbox)
         finally:
             process.close("its one command ended")
             await process.ended.wait()
@@ -209,7 +206,10 @@ class Kernel:
         has, may = process.launch.confinement, self._confinement()
         return bool(self._sandbox.refusal or (may and not (has and has.is_within(may))))
 
-    async def _call(self, name: str, arguments: dict[str, Any], stop: trio.Event) -> ToolResult:
+    async def call(
+        self, name: str, arguments: dict[str, Any], stop: trio.Event, toolbox: Toolbox
+    ) -> ToolResult:
+        """`toolbox` serves the calls that a cell makes in its turn."""
         await self._sandbox.check()
         note = None
         while (old := self._process) and self._is_too_free(old):
@@ -225,7 +225,7 @@ class Kernel:
         if self._process is None or not self._process.live:
             self._process = self._start(self._plan())
             self._on_change()
-        result = await self._process.call(name, arguments, stop, self.toolbox)
+        result = await self._process.call(name, arguments, stop, toolbox)
         if note is None:
             return result
         output = with_note(result.output, note)

@@ -8,8 +8,8 @@ from typing import Any
 
 import trio
 
-from owners.tools.declaration import NO_OUTPUT
-from owners.workspace.kernel.creche_kernel.shell import JOB_POLL_SECONDS
+from owners.tools.toolbox import NO_OUTPUT
+from owners.workspace.creche_kernel.shell import JOB_POLL_SECONDS
 from owners.workspace.kernel.messages import Job, JobEnd
 
 KILL_DELAY_SECONDS_MAX = 2.0  # From the end of a call to a death that is still put down to it.

@@ -14,8 +14,8 @@ from attrs import frozen
 
 from owners.common.secrets import SECRET_CHARS_MIN
 from owners.settings.rules import looks_private
-from owners.workspace.kernel import creche_kernel
-from owners.workspace.kernel.creche_kernel.loader import Loader, command
+from owners.workspace import creche_kernel
+from owners.workspace.creche_kernel.loader import Loader, command
 from owners.workspace.sandbox.confinement import Confinement, encode_options
 from owners.workspace.sandbox.layout import installation
 

@@ -48,7 +48,7 @@ class Kernels:
                 f"All {LIVE_KERNELS_MAX} kernels are busy with other sessions' calls or "
                 "background jobs. Try again when one has finished."
             )
-            raise Refusal(503, "kernels_busy", detail)
+            raise Refusal("unavailable", "kernels_busy", detail)
         min(idle, key=lambda process: process.last_used).close("another session needed room")
 
     def _note_build(self, build: str) -> None:

@@ -6,8 +6,9 @@ from typing import Any
 import attrs
 import trio
 
-from owners.tools.declaration import NO_OUTPUT, Toolbox, ToolResult, Trace, merge_traces
-from owners.workspace.kernel.creche_kernel.calls import with_note
+from owners.tools.declaration import ToolResult, Trace, merge_traces
+from owners.tools.toolbox import NO_OUTPUT, Toolbox
+from owners.workspace.creche_kernel.calls import with_note
 from owners.workspace.kernel.messages import Request
 
 # A cell holds back its own calls well before this; calls that it gave up on count until they end.
@@ -22,7 +23,7 @@ def signatures(toolbox: Toolbox) -> dict[str, list[str]]:
     """The tools that a cell may call, with their parameters in order."""
     return {
         tool.name: _parameter_names(tool.parameters)
-        for tool in toolbox.tools
+        for tool in toolbox.tools()
         if tool.name != "python"  # It would wait for the cell that called it.
     }
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from attrs import frozen
 
-from owners.workspace.kernel.creche_kernel.confined import identify
+from owners.workspace.creche_kernel.confined import identify
 from owners.workspace.sandbox.layout import Unconfinable, bare, lay_out
 from owners.workspace.sandbox.mounts import SHARED, Access, Mounts, links_to, real
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from owners.settings.groups import CREDENTIALS, SETTINGS
-from owners.workspace.kernel import creche_kernel
+from owners.workspace import creche_kernel
 from owners.workspace.sandbox.mounts import SHARED, Access, Mounts, links_to, real
 from owners.workspace.sandbox.repository import find_repository
 
@@ -89,7 +89,7 @@ def _named(environments: Iterable[Mapping[str, str]], variable: str) -> list[Pat
 
 def installation() -> list[Path]:
     """The code that the daemon, and each kernel, will run."""
-    source = Path(creche_kernel.FOLDER).parents[3]
+    source = Path(creche_kernel.FOLDER).parents[2]
     python = [sys.prefix, sys.base_prefix, sys.executable, *filter(os.path.isabs, sys.path)]
     return [*map(Path, python), *(source / name for name in PACKAGES)]
 

@@ -8,9 +8,9 @@ import trio
 from mcp.client.streamable_http import MCP_SESSION_ID, streamable_http_client
 from mcp.shared._per_request_error import PerRequestError
 
+from owners.common.clients import CONNECT_SECONDS_MAX, Clients
 from owners.runtime.mcp.offers import Declined, Forgotten, Trouble, Unanswered
 from owners.runtime.mcp.sdk.wire import MESSAGE_BYTES_MAX, TOO_LARGE, Channel
-from owners.runtime.models.transport import CONNECT_SECONDS_MAX, Clients
 from owners.settings.mcp import Server
 
 GOODBYE_SECONDS_MAX = 1.0

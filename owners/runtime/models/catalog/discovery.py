@@ -6,11 +6,12 @@ import httpx2
 import orjson
 import trio
 
+from owners.common.clients import Untrusted
 from owners.common.refusal import Refusal
 from owners.runtime.models.catalog import listing
 from owners.runtime.models.catalog.listing import LLAMA_CPP, LM_STUDIO, OLLAMA, Listed
 from owners.runtime.models.target import Target
-from owners.runtime.models.transport import Transport, Untrusted
+from owners.runtime.models.transport import Transport
 
 BODY_BYTES_MAX = 8 * 2**20
 MODELS_MAX = 5000

@@ -1,12 +1,15 @@
-"""/, /web/files and /web/markdown: the web page, and the one thing that it cannot do itself."""
+"""/, /web and /server/token: the web page, its Markdown, and signing a browser in."""
 
 from collections.abc import Sequence
 from pathlib import Path, PurePath
 
-from daemon.http.call import Call, Daemon, Handler, Reply
-from daemon.http.guards import no_such_route
+from daemon.http.call import Call, Daemon, Reply
+from daemon.http.guards import bearer, no_such_route
+from owners.common import pictures
+from owners.common.identity import timestamp
+from owners.common.refusal import Refusal
 
-FOLDER = Path(__file__).parents[1] / "web"
+FOLDER = Path(__file__).parents[2] / "web"
 MEDIA_TYPES = {
     ".html": "text/html; charset=utf-8",
     ".css": "text/css; charset=utf-8",
@@ -51,11 +54,29 @@ def _render(texts: Sequence[str]) -> list[str | None]:
 
 
 async def render_markdown(daemon: Daemon, call: Call) -> Reply:
-    return Reply({"html": await daemon.runtime.decode(lambda: _render(call.body["texts"]))})
+    return Reply({"html": await pictures.decode(lambda: _render(call.body["texts"]))})
 
 
-HANDLERS: dict[str, Handler] = {
-    "getPage": get_page,
-    "getPageFile": get_page_file,
-    "renderMarkdown": render_markdown,
-}
+def _require_the_token(daemon: Daemon, call: Call) -> None:
+    """Or a browser could renew its own credential for ever."""
+    if daemon.keyring.holder_of(bearer(call.head)) != "token":
+        raise Refusal(
+            "forbidden", "token_required", "A browser cannot do this. Use the `creche` command."
+        )
+
+
+async def rotate_token(daemon: Daemon, call: Call) -> Reply:
+    _require_the_token(daemon, call)
+    await daemon.keyring.rotate()
+    return Reply(None)
+
+
+async def create_ticket(daemon: Daemon, call: Call) -> Reply:
+    _require_the_token(daemon, call)
+    ticket, expires_at = daemon.keyring.issue_ticket(same_user=call["same_user"])
+    return Reply({"ticket": ticket, "expires_at": timestamp(expires_at)})
+
+
+async def create_credential(daemon: Daemon, call: Call) -> Reply:
+    credential, expires_at = daemon.keyring.redeem(bearer(call.head))
+    return Reply({"credential": credential, "expires_at": timestamp(expires_at)})

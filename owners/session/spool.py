@@ -19,7 +19,7 @@ SPOOL_BYTES_MAX = 512 * 2**20
 
 def expired() -> Refusal:
     detail = "This reference to unfinished output has expired. Take a new snapshot."
-    return Refusal(410, "active_output_expired", detail)
+    return Refusal("gone", "active_output_expired", detail)
 
 
 class Spool:
@@ -33,7 +33,7 @@ class Spool:
             return await trio.to_thread.run_sync(self._keep, message_id, data, limiter=self._thread)
         except OSError as error:
             detail = f"Cannot write to {self._folder}: {error.strerror}. Free some disk space."
-            raise Refusal(503, "storage_unavailable", detail) from None
+            raise Refusal("unavailable", "storage_unavailable", detail) from None
 
     async def read(self, message_id: str, offset: int, count: int) -> bytes:
         def read() -> bytes:
@@ -58,7 +58,7 @@ class Spool:
         with path.open("ab") as file:
             if len(missing := data[file.tell() :]) > room:
                 detail = "Too much unfinished output is being paged. Retry when the turn has ended."
-                raise Refusal(503, "overloaded", detail)
+                raise Refusal("unavailable", "overloaded", detail)
             file.write(missing)
         os.utime(path, (expires_at / 1000, expires_at / 1000))
         return expires_at

@@ -1,0 +1,233 @@
+"""The way to act on a session. `reader` is the way to read one.
+
+These methods run in the caller's task. They make the slow checks there, so that no actor ever waits
+on a workspace, and hand the finding to the actor, which decides.
+"""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import trio
+
+from owners.common import pictures
+from owners.common.bus import Bus
+from owners.common.identity import Clock
+from owners.common.mailbox import Message
+from owners.common.refusal import Refusal, invalid, or_refusal
+from owners.common.shapes import Json
+from owners.runtime.composition.features import STRATEGIES
+from owners.runtime.composition.loaded import Expansion
+from owners.runtime.handle import Reloaded, Runtime
+from owners.runtime.models.handle import Models
+from owners.session.actor import messages
+from owners.session.actor.loop import Actor
+from owners.session.live.state import dormant_summary
+from owners.session.notifier import Notifier
+from owners.session.records import inputs
+from owners.session.records.change import Change, Hooks, Posted
+from owners.session.records.submissions import Intake, Submission, expanded, take_in
+from owners.session.tools import Caller
+from owners.session.turn.loop import Turn
+from owners.settings.handle import Settings
+from owners.tools.declaration import Tool
+from owners.workspace.handle import Workspaces
+from owners.workspace.kernel.launch import without_secrets
+from owners.workspace.kernel.upgrade import Upgrade
+from store.owner import Store
+from store.rows import Reason
+from store.tables import operations
+from store.tables.conversation import Session
+from store.tables.operations import Receipt
+
+T = TypeVar("T")
+
+
+class ActorHandle:
+    """One lifetime of a session's actor, as the family holds it. Only `ask` ever waits for it."""
+
+    def __init__(self, actor: Actor) -> None:
+        self.id, self.exited, self._actor = actor.id, trio.Event(), actor
+        self.run, self.ask = actor.run, actor.mailbox.ask
+        self.refresh, self.stop = actor.refresh, actor.stop
+        self.retire_if_idle = actor.retire_if_idle
+
+    @property
+    def session(self) -> Session:
+        return self._actor.session
+
+    @property
+    def is_busy(self) -> bool:
+        return self._actor.is_busy
+
+    @property
+    def is_running(self) -> bool:
+        return self._actor.live.status.run_id is not None
+
+    @property
+    def blocking_reason(self) -> Reason | None:
+        return self._actor.live.status.blocking_reason
+
+    @property
+    def leaves_work(self) -> bool:
+        return self._actor.leaves_work
+
+    @asynccontextmanager
+    async def reserved(self, etag: str) -> AsyncIterator[None]:
+        """No turn starts meanwhile. Refused if the ETag is stale, or the session busy."""
+        await self.ask(messages.Reserve(etag))
+        try:
+            yield
+        finally:
+            self._actor.refresh()
+            self._actor.release()
+
+    async def follow_move(self) -> messages.Arrival:
+        return await self.ask(messages.FollowMove())
+
+
+def live_summary(session: Session, actor: ActorHandle | None) -> Json:
+    """The live part of a row in a list."""
+    return actor._actor.live.summary() if actor else dormant_summary(session)
+
+
+def actor_maker(
+    store: Store,
+    clock: Clock,
+    bus: Bus,
+    settings: Settings,
+    runtime: Runtime,
+    models: Models,
+    workspaces: Workspaces,
+    notifier: Notifier,
+    hooks: Hooks,
+    announce: Callable[[Posted], None],
+    family_tools: Callable[[Caller], Sequence[Tool]],
+) -> Callable[[Change], ActorHandle]:
+    turn = partial(Turn, settings, runtime, models, notifier, hooks, family_tools)
+    new = partial(Actor, store, clock, bus, runtime, workspaces, notifier, hooks, announce, turn)
+    return lambda stored: ActorHandle(new(stored))
+
+
+class Directory(Protocol):
+    """What is needed of the family, which alone starts actors."""
+
+    async def deliver(self, session_id: str, send: Callable[[ActorHandle], Awaitable[T]]) -> T: ...
+
+    async def turn_away(self, session_id: str, input_id: str, intake: Intake) -> Receipt: ...
+
+
+class Sessions:
+    def __init__(
+        self,
+        directory: Directory,
+        store: Store,
+        clock: Clock,
+        settings: Settings,
+        runtime: Runtime,
+        models: Models,
+        workspaces: Workspaces,
+        pastes: Path,
+    ) -> None:
+        self._directory, self._store, self._clock = directory, store, clock
+        self._settings, self._runtime, self._models = settings, runtime, models
+        self._workspaces, self._pastes = workspaces, pastes
+
+    async def _ask(self, session_id: str, message: Message[T]) -> T:
+        return await self._directory.deliver(session_id, lambda actor: actor.ask(message))
+
+    async def admit(self, session_id: str, input_id: str, submission: Submission) -> Receipt:
+        async def prepare(image_edge: int | None) -> Intake:
+            work = partial(take_in, submission, session_id, input_id, self._pastes, image_edge)
+            return await pictures.decode(work) if submission.is_bulky else work()
+
+        async def admit(actor: ActorHandle) -> Receipt:
+            intake = await prepare(self._models.image_edge(actor.session))
+            if submission.kind in ("skill", "command"):
+                expansion = self._expand(actor.session, input_id, submission)
+                intake = expanded(intake, await or_refusal(expansion))
+            obstacle = await or_refusal(self._require_able(actor.session))
+            return await actor.ask(messages.Admit(input_id, intake, obstacle))
+
+        if submission.kind == "message" and not (submission.text.strip() or submission.images):
+            raise invalid("A message needs some text, or an image.")
+        try:
+            return await self._directory.deliver(session_id, admit)
+        except Refusal as refusal:
+            if refusal.problem.code not in ("session_not_found", "session_deleting"):
+                raise
+        # There is no actor to ask, but a known ID has its answer all the same.
+        return await self._directory.turn_away(session_id, input_id, await prepare(None))
+
+    async def _require_able(self, session: Session) -> None:
+        await self._workspaces.at(session.workspace).require()
+        await self._models.require(session)
+
+    async def _expand(self, session: Session, input_id: str, sent: Submission) -> Expansion:
+        if await self._store.read(lambda db: operations.find_receipt(db, input_id)):
+            return Expansion("", "")  # it has its decision, and waits for no server to repeat it
+        if sent.kind == "command":
+            return await self._runtime.expand_command(session, sent.command_id, sent.arguments)
+        return await self._runtime.expand_skill(
+            session, sent.candidate_id, sent.catalog_revision, sent.arguments
+        )
+
+    async def receipt(self, session_id: str, input_id: str) -> Receipt:
+        now = self._clock()
+        return await self._store.read(lambda db: inputs.look_up(db, session_id, input_id, now))
+
+    async def cancel(self, session_id: str, input_id: str) -> tuple[Receipt, inputs.Cancellation]:
+        try:
+            return await self._ask(session_id, messages.CancelInput(input_id))
+        except Refusal as refusal:
+            if refusal.problem.code != "session_not_found":
+                raise
+        return await self.receipt(session_id, input_id), "not_pending"  # it outlives its session
+
+    async def interrupt(
+        self, session_id: str, run_id: str | None, through_input_order: int
+    ) -> messages.Interruption:
+        return await self._ask(session_id, messages.Interrupt(run_id, through_input_order))
+
+    async def wake(self, session_id: str) -> None:
+        """Returns once it has an actor that has looked at its stored work."""
+        await self._ask(session_id, messages.Capture())
+
+    async def recall(self, child_id: str) -> None:
+        await self._ask(child_id, messages.Recall())
+
+    async def edit(self, session_id: str, etag: str, patch: Json) -> None:
+        names_a_profile = "provider_profile" in patch
+        settings = await self._settings.read() if names_a_profile else self._settings.latest
+        await self._ask(session_id, messages.Edit(etag, patch, settings.groups.providers))
+
+    async def set_environment(self, session_id: str, variables: Mapping[str, str]) -> int:
+        """Returns how many were kept. Whatever looks like a credential is never stored."""
+        kept = without_secrets(variables, self._settings.secrets())
+        await self._ask(session_id, messages.SetEnvironment(kept))
+        return len(kept)
+
+    async def compact(self, session_id: str, strategy: str | None) -> messages.Compacted:
+        if strategy not in (None, *STRATEGIES):
+            raise invalid(f"body.strategy must be one of: {', '.join(STRATEGIES)}.")
+        return await self._ask(session_id, messages.Compact(strategy))
+
+    async def reload(self, session_id: str) -> Reloaded:
+        return await self._ask(session_id, messages.Reload())
+
+    async def upgrade_kernel(self, session_id: str) -> Upgrade:
+        return await self._ask(session_id, messages.UpgradeKernel())
+
+    async def jobs(self, session_id: str) -> Sequence[Json]:
+        """A kernel that is starting, or lost, has none."""
+        return (await self._ask(session_id, messages.Capture())).kernel["running_jobs"] or []
+
+    async def stop_job(self, session_id: str, job_id: str) -> None:
+        match await self._ask(session_id, messages.StopJob(job_id)):
+            case "unknown":
+                raise Refusal("missing", "job_not_found", "No such job is running in this session.")
+            case "unconfirmed":
+                detail = "The job may still be running. List the jobs."
+                raise Refusal("unavailable", "stop_unconfirmed", detail)
