@@ -1,8 +1,8 @@
 from importlib import import_module
-from pathlib import Path
 
 import daemon.supervisor  # noqa: F401  (which declares them all)
 from store.crash import POINTS
+from tests.support.daemons import ROOT
 
 
 def points_tried_by(test):
@@ -16,6 +16,7 @@ def points_tried_by(test):
 
 
 def test_some_test_kills_the_daemon_at_every_crash_point():
-    modules = [import_module(f"tests.{f.stem}") for f in Path(__file__).parent.glob("test_*.py")]
+    files = (path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("tests/**/test_*.py"))
+    modules = [import_module(".".join(path.parts)) for path in files]
     tests = [v for module in modules for k, v in vars(module).items() if k.startswith("test_")]
     assert {point.partition(":")[0] for test in tests for point in points_tried_by(test)} == POINTS

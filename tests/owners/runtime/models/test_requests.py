@@ -2,10 +2,10 @@
 
 import pytest
 
+from tests.owners.session.test_attachments import picture, send
 from tests.support import model_hosts as hosts
 from tests.support.model import PROFILES, images_in, obliging
 from tests.support.model_rules import require
-from tests.test_attachments import picture, send
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

@@ -3,11 +3,11 @@
 import pytest
 import trio
 
+from tests.daemon.client.test_service import StandIn
 from tests.support.fronts import Authority, Front
 from tests.support.issuer import Issuer, Login
 from tests.support.mcp import unfinished_streams, web_fixture  # noqa: F401
 from tests.support.model import obliging
-from tests.test_service import StandIn
 
 ADVICE = "SSL_CERT_FILE"
 

@@ -2,13 +2,13 @@
 
 import sqlite3
 from contextlib import closing
-from pathlib import Path
 
 import pytest
 
 from store.database import StorageError
 from store.tables import operations
 from tests.support.api import Session, new_id
+from tests.support.daemons import ROOT
 from tests.support.model import obliging
 
 
@@ -142,7 +142,7 @@ LEGACY_ID = "kept-from-before"
 @pytest.fixture
 async def legacy(daemon, api, home, workspace):
     await daemon.stop()
-    script = (Path(__file__).parent / "fixtures/session_without_provenance.sql").read_text()
+    script = (ROOT / "tests/fixtures/session_without_provenance.sql").read_text()
     with closing(sqlite3.connect(home / "creche.db")) as db:
         db.executescript(script.replace("WORKSPACE", str(workspace)))
     await daemon.start()

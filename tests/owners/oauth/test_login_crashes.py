@@ -6,11 +6,11 @@ from contextlib import closing, suppress
 import pytest
 
 from owners.oauth import handle
+from tests.owners.oauth.test_login import MINUTE_MS, callback_port, is_listening
 from tests.support.api import new_id
 from tests.support.crashes import check_integrity, named
 from tests.support.http import LOST
 from tests.support.issuer import Issuer, Login, browse
-from tests.test_login import MINUTE_MS, callback_port, is_listening
 
 
 @pytest.fixture

@@ -1,7 +1,6 @@
 import os
 import signal
 import sys
-from pathlib import Path
 
 import pytest
 import trio
@@ -9,6 +8,7 @@ import trio.testing
 
 from owners.workspace.kernel import pool
 from owners.workspace.kernel.process import IDLE_SECONDS_MAX
+from tests.support.daemons import ROOT
 from tests.support.kernel import (  # noqa: F401
     Session,
     beacon_fixture,
@@ -71,7 +71,7 @@ async def test_everything_ends_when_the_daemon_is_killed(workspace, beacon):
     code = f"{beacon.python}; sum(range(10**15))"  # Stuck in C, holding the GIL.
     daemon = await trio.lowlevel.open_process(
         [sys.executable, "-c", DAEMON, str(workspace), escapees(beacon), code],
-        cwd=Path(__file__).parent.parent,
+        cwd=ROOT,
     )
     try:
         await beacon.lit()

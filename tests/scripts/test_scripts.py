@@ -11,13 +11,14 @@ import sys
 import urllib.request
 from contextlib import contextmanager
 from importlib import metadata
-from pathlib import Path
 
 import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-SCRIPTS = Path(__file__).resolve().parents[1] / "scripts"
+from tests.support.daemons import ROOT
+
+SCRIPTS = ROOT / "scripts"
 
 PYPROJECT = """
 [build-system]

@@ -3,14 +3,14 @@
 import json
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from owners.settings import privacy
+from tests.support.daemons import ROOT
 from tests.support.model import obliging
 
-SERVER = str(Path(__file__).parent / "fixtures" / "witness_server.py")
+SERVER = str(ROOT / "tests/fixtures/witness_server.py")
 URL = "http://127.0.0.1:9/mcp"  # only ever saved unchecked, and no session is given it
 
 

@@ -3,11 +3,12 @@
 import subprocess
 import sys
 from importlib import import_module
-from pathlib import Path
 
 import pytest
 
-SUPPORT = Path(__file__).parents[1] / "scripts/support"
+from tests.support.daemons import ROOT
+
+SUPPORT = ROOT / "scripts/support"
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark reads /proc")
 

@@ -7,9 +7,9 @@ from functools import partial
 import pytest
 
 from owners.runtime.models import failures
+from tests.owners.session.test_attachments import picture, send
 from tests.support.model import PROFILES, call_fragment, images_in, obliging
 from tests.support.model_chat import chunk
-from tests.test_attachments import picture, send
 
 pytestmark = pytest.mark.usefixtures("quick_retries")
 

@@ -11,8 +11,8 @@ from markdown_it import MarkdownIt
 from PIL import Image
 
 from daemon.cli.sessions import document
+from tests.store.test_search import store
 from tests.support.api import new_id, text_of
-from tests.test_search import store
 
 RENDERER = MarkdownIt("commonmark", {"html": True}).enable("table")
 PIECES = [

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 HARNESS = ROOT / "scripts/support/crashtest"
 
 linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the harness runs only on Linux")

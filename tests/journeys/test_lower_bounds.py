@@ -7,8 +7,8 @@ import tomllib
 import pytest
 from packaging.requirements import Requirement
 
+from tests.journeys.test_packaging import run
 from tests.support.daemons import ROOT
-from tests.test_packaging import run
 
 pytestmark = [pytest.mark.installs, pytest.mark.timeout(900)]
 

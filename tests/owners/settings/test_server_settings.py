@@ -5,14 +5,14 @@ import json
 import pytest
 
 from owners.runtime.composition import composer
+from tests.owners.runtime.test_composition import prefer
+from tests.owners.settings.test_settings import BEFORE_THE_DECISION, SAVE_POINTS
 from tests.support.api import new_id
 from tests.support.http import LOST
 from tests.support.mcp import Scripted, fields
 from tests.support.model import obliging
 from tests.support.races import Later
 from tests.support.skills import candidates, reload, write_skill
-from tests.test_composition import prefer
-from tests.test_settings import BEFORE_THE_DECISION, SAVE_POINTS
 
 WEB = {"transport": "http", "url": "http://127.0.0.1:9/mcp"}  # never connected to
 LITERAL = {"source": "literal", "value": "x"}
