@@ -16,8 +16,7 @@ from attrs import define, field
 
 from daemon.home import PROTOCOL, Home, Record
 from owners.common.identity import new_id
-from store.files import sync_directory, write_private
-from store.held import Held
+from store.files import Held, sync_directory, write_private
 
 KEY_BYTES = 32
 TOKENS_KEPT_MAX = 8

@@ -1,9 +1,14 @@
-"""The system-call sequences behind every durable file."""
+"""Durable files: writing them, and noticing that one in use has been taken away."""
 
 import errno
 import fcntl
 import os
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from store.database import StorageError
 
 
 def sync(descriptor: int) -> None:
@@ -33,3 +38,71 @@ def sync_directory(path: Path) -> None:
         sync(descriptor)
     finally:
         os.close(descriptor)
+
+
+# Noticing that a file in use has been deleted, moved or replaced.
+#
+# An open file goes on taking writes when its name has gone, and every sync succeeds. Only a look at
+# the name tells that the next daemon would not find them.
+
+
+class Displaced(StorageError):
+    """The daemon must exit. Its successor can use whatever is there now."""
+
+    def __init__(self, path: Path, fate: str = "deleted, moved or replaced") -> None:
+        super().__init__(
+            f"{path} was {fate} while the daemon was using it, so the daemon is stopping. "
+            "Retry, and the next one will start from what is there now.",
+            maybe_committed=True,
+        )
+
+
+def _identity(path: Path, is_constant: bool) -> tuple[int, ...] | None:
+    try:
+        status = path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except OSError as error:
+        detail = f"Cannot use {path}: {error.strerror}. Check the disk and its permissions."
+        raise StorageError(detail, maybe_committed=True) from None
+    return status.st_dev, status.st_ino, status.st_mtime_ns * is_constant
+
+
+def _content(path: Path) -> bytes:
+    with suppress(OSError):
+        return path.read_bytes()
+    return b""
+
+
+class Held:
+    """Names, each with the file that it must go on naming. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._files: dict[Path, tuple[int, ...] | None] = {}
+        self._constants: dict[Path, bytes] = {}
+        self._lock = threading.RLock()
+
+    def add(self, path: Path, *, is_constant: bool = False) -> None:
+        """A constant file must go on saying the same, whichever file that is."""
+        with self._lock:
+            self._files[path] = _identity(path, is_constant)
+            if is_constant:
+                self._constants[path] = _content(path)
+
+    @contextmanager
+    def replacing(self, path: Path) -> Iterator[None]:
+        """For a constant file that we write ourselves."""
+        with self._lock:
+            self.check()
+            try:
+                yield
+            finally:
+                self.add(path, is_constant=True)
+
+    def check(self) -> None:
+        with self._lock:
+            for path, identity in self._files.items():
+                if (now := _identity(path, path in self._constants)) != identity:
+                    if not self._constants.get(path) or _content(path) != self._constants[path]:
+                        raise Displaced(path)
+                    self._files[path] = now

@@ -14,7 +14,7 @@ from attrs import Factory, define
 
 from store.crash import Boundary
 from store.database import Db, StorageError, explain, open_reader, read_snapshot
-from store.held import Displaced, Held
+from store.files import Displaced, Held
 from store.migrations import Schema, migrate
 from store.writer import Writer
 

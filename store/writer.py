@@ -26,7 +26,7 @@ from store.database import (
     open_writer,
     stamp_of,
 )
-from store.held import Displaced, Held
+from store.files import Displaced, Held
 
 log = logging.getLogger(__name__)
 

@@ -1,4 +1,4 @@
-"""Telling this machine from the network."""
+"""Rules about servers: which are on this machine, and what to do about a refused certificate."""
 
 import ipaddress
 import os

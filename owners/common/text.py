@@ -1,4 +1,4 @@
-"""Making text safe to store, and cutting it between characters."""
+"""Text: making it safe to store, cutting it, and telling which name a person meant."""
 
 import re
 from collections.abc import Iterable

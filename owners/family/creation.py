@@ -1,4 +1,4 @@
-"""What a client may ask to have created, and which refusals stick to its ID."""
+"""Creating sessions, forks and children, and which refusals stick to an ID."""
 
 import re
 from collections.abc import Iterator

@@ -3,8 +3,8 @@
 from owners.common.identity import new_id
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json, strict
-from owners.settings.accounts import Account
 from owners.settings.groups import ACCOUNTS_MAX, Snapshot
+from owners.settings.providers import Account
 
 
 def users_of(settings: Snapshot, account_id: str) -> list[str]:

@@ -18,11 +18,20 @@ from owners.common.refusal import Refusal
 from owners.common.shapes import Json
 from owners.oauth import callback
 from owners.oauth.callback import Expected
-from owners.oauth.discovery import Issuer, discover, is_same_issuer
 from owners.oauth.flow import Flow
-from owners.oauth.peer import Answer, Peer, failure, printable, text_in, token_in
+from owners.oauth.issuer import (
+    Answer,
+    Issuer,
+    Peer,
+    discover,
+    failure,
+    is_same_issuer,
+    printable,
+    text_in,
+    token_in,
+)
 from owners.oauth.providers import Form, IssuerForm, OpenRouterForm
-from owners.settings.accounts import LABEL_CHARS_MAX, Account, Client, is_safe_url
+from owners.settings.providers import LABEL_CHARS_MAX, Account, Client, is_safe_url
 
 DEVICE_GRANT = "urn:ietf:params:oauth:grant-type:device_code"
 POLL_SECONDS, SLOW_DOWN_SECONDS = 5.0, 5.0  # RFC 8628's

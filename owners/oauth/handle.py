@@ -14,9 +14,9 @@ from owners.common.identity import Clock
 from owners.common.mailbox import Mailbox, Message
 from owners.common.refusal import Refusal, draining
 from owners.common.shapes import Json
-from owners.oauth import accounts, providers, rules, views
-from owners.oauth.flow import Flow, not_waiting
-from owners.oauth.peer import Peer
+from owners.oauth import accounts, providers, views
+from owners.oauth.flow import Flow, fingerprint, forget_at, not_waiting, refuse_if_expired
+from owners.oauth.issuer import Peer
 from owners.oauth.providers import Form
 from owners.oauth.running import run_flow
 from owners.oauth.tokens import SAVE_RETRY_SECONDS, Tokens
@@ -164,7 +164,7 @@ class OAuth:
         now = self._clock()
         found = await self._store.read(lambda db: logins.ended(db, login_id, now))
         if found is None:
-            rules.refuse_if_expired(login_id, now)
+            refuse_if_expired(login_id, now)
         return found
 
     async def _find(self, login_id: str) -> Flow | Login:
@@ -173,10 +173,10 @@ class OAuth:
         return found
 
     async def _admit(self, login_id: str, request: Json) -> tuple[Flow | Login, bool]:
-        fingerprint = rules.fingerprint(self._key, login_id, request)
+        sent = fingerprint(self._key, login_id, request)
         if found := await self._look_up(login_id):
             record = found.record if isinstance(found, Flow) else found
-            if not hmac.compare_digest(record.fingerprint, fingerprint):
+            if not hmac.compare_digest(record.fingerprint, sent):
                 raise Refusal(
                     "conflict", "login_conflict", "This ID is another login's. Use a new one."
                 )
@@ -189,8 +189,9 @@ class OAuth:
             detail = f"{FLOWS_MAX} logins are under way. Finish or cancel one first."
             raise Refusal("full", "too_many_logins", detail)
         expires_at = now + FLOW_MS_MAX
-        forget_at = rules.forget_at(login_id, expires_at)
-        record = Login(login_id, request["provider"], fingerprint, expires_at, forget_at)
+        record = Login(
+            login_id, request["provider"], sent, expires_at, forget_at(login_id, expires_at)
+        )
         await self._put(ADMIT, record)
         flow = self._flows[login_id] = Flow(record, kind)
         self._nursery.start_soon(self._run, flow, form)
@@ -208,7 +209,7 @@ class OAuth:
                 return
 
     def _ending(self, login: Login, outcome: Outcome) -> Login:
-        return evolve(login, outcome=outcome, forget_at=rules.forget_at(login.id, self._clock()))
+        return evolve(login, outcome=outcome, forget_at=forget_at(login.id, self._clock()))
 
     async def _put(self, boundary: Boundary, *records: Login) -> tuple[Login, ...]:
         # Noted first, since a commit that reports an error may be on disk all the same.

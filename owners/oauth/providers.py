@@ -9,7 +9,7 @@ from attrs.validators import ge, le, max_len, optional
 from owners.common.forms import form_field
 from owners.common.refusal import invalid
 from owners.common.shapes import Json, structure
-from owners.settings.accounts import LABEL_CHARS_MAX, safe_url
+from owners.settings.providers import LABEL_CHARS_MAX, safe_url
 
 FlowKind = Literal["browser", "manual", "device"]
 

@@ -10,12 +10,12 @@ from owners.common.refusal import Refusal
 from owners.common.shapes import Json
 from owners.oauth import accounts
 from owners.oauth.flow import Flow
-from owners.oauth.peer import Peer
+from owners.oauth.issuer import Peer
 from owners.oauth.providers import Form
 from owners.oauth.tokens import SAVE_RETRY_SECONDS, load_grants
-from owners.settings.accounts import Account
 from owners.settings.groups import Snapshot
 from owners.settings.handle import Settings
+from owners.settings.providers import Account
 from store.database import StorageError
 from store.rows import Reason
 from store.tables.logins import Outcome

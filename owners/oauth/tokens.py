@@ -11,10 +11,10 @@ from owners.common.identity import Clock
 from owners.common.mailbox import Promise
 from owners.common.refusal import Refusal
 from owners.oauth import accounts
-from owners.oauth.peer import UNTRUSTED, Peer
-from owners.settings.accounts import Account
+from owners.oauth.issuer import UNTRUSTED, Peer
 from owners.settings.groups import ACCOUNTS_MAX
 from owners.settings.handle import Settings
+from owners.settings.providers import Account
 from store.database import StorageError
 
 log = logging.getLogger(__name__)

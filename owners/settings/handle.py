@@ -15,7 +15,7 @@ from owners.settings.files import SettingsFiles
 from owners.settings.groups import CREDENTIALS, Documents, Groups, Secrets, Snapshot
 from owners.settings.mcp import Server
 from owners.settings.patching import apply_patch, reading, with_grants_noted
-from store.held import Held
+from store.files import Held
 
 RETIRED_SECRETS_MAX = 1000
 

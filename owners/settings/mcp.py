@@ -9,8 +9,19 @@ from attrs import Factory, field, frozen
 from attrs.validators import deep_iterable, ge, le, max_len, optional
 
 from owners.common.shapes import Json, strict
-from owners.settings import privacy, rules
-from owners.settings.grants import Grant, origin
+from owners.settings import rules
+from owners.settings.secrets import (
+    HIDDEN,
+    Exposed,
+    Grant,
+    credentials_among,
+    is_private_name,
+    is_secret,
+    mask,
+    mask_arguments,
+    origin,
+    to_withhold,
+)
 
 DEFINITIONS_MAX = 100
 VALUES_MAX = 200
@@ -172,23 +183,23 @@ def resolve(
     return Server(name, definition, environment, headers)
 
 
-def exposed(definition: Json, known: Collection[str] = ()) -> privacy.Exposed:
+def exposed(definition: Json, known: Collection[str] = ()) -> Exposed:
     return [
         (kind, name, given["value"])
         for kind in _VALUE_MAPS
         for name, given in definition.get(kind, {}).items()
-        if given["source"] == "literal" and privacy.is_secret(name, given["value"], known)
+        if given["source"] == "literal" and is_secret(name, given["value"], known)
     ]
 
 
 def masked(definition: Json, known: Collection[str] = ()) -> Json:
     """Without any credential that is among the public fields."""
     shown = dict(definition)
-    shown["arguments"] = privacy.mask_arguments(definition["arguments"], known)
+    shown["arguments"] = mask_arguments(definition["arguments"], known)
     for name in ("command", "cwd", "url"):
-        shown[name] = definition[name] and privacy.mask(definition[name], known)
+        shown[name] = definition[name] and mask(definition[name], known)
     for kind, name, _ in exposed(definition, known):
-        shown[kind] = shown[kind] | {name: {"source": "literal", "value": privacy.HIDDEN}}
+        shown[kind] = shown[kind] | {name: {"source": "literal", "value": HIDDEN}}
     return shown
 
 
@@ -203,8 +214,8 @@ def require_clean_address(
     place, way = ("URL", "header") if new["url"] else ("command line", "variable")
     if old and address(old) == address(new):
         return
-    if old and address(old) != address(masked(old)) and privacy.HIDDEN in address(new):
-        raise ValueError(f"the {place} has changed, so give again what {privacy.HIDDEN} hides")
+    if old and address(old) != address(masked(old)) and HIDDEN in address(new):
+        raise ValueError(f"the {place} has changed, so give again what {HIDDEN} hides")
     if address(new) != address(masked(new, known)) and not is_allowed:
         raise ValueError(
             f"the {place} seems to hold a credential, which would not be kept secret there. "
@@ -218,10 +229,10 @@ def secret_values(
     """Those stored as secrets, and whatever else the server is given that looks like one."""
     found: list[object] = [secrets.bearer_token, secrets.environment, secrets.headers]
     if definition:
-        found += privacy.credentials_among(definition.words)
+        found += credentials_among(definition.words)
         found += (value for _, _, value in exposed(strict.unstructure(definition)))
         found.append(variables.get(definition.bearer_token_env_var or ""))
         for key, given in (*definition.environment.items(), *definition.headers.items()):
-            if given.source == "env" and any(map(privacy.is_private_name, (key, given.value))):
+            if given.source == "env" and any(map(is_private_name, (key, given.value))):
                 found.append(variables.get(given.value))
-    return privacy.to_withhold(found)
+    return to_withhold(found)

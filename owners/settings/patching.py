@@ -7,7 +7,7 @@ in the other, under the same name. The rules that keep those secrets hold here, 
 from attrs import evolve
 
 from owners.common.shapes import Json, merge_patch, strict
-from owners.settings import mcp, privacy, providers
+from owners.settings import mcp, providers
 from owners.settings.groups import (
     CREDENTIALS,
     SETTINGS,
@@ -16,6 +16,7 @@ from owners.settings.groups import (
     read_groups,
     read_secrets,
 )
+from owners.settings.secrets import made_secret, without_echoes
 
 _COLLECTIONS = {"providers": "profiles", "mcp": "definitions"}
 
@@ -83,8 +84,8 @@ def _split(before: Snapshot, group: str, name: str, patch: Json) -> tuple[Json, 
     kind = mcp if group == "mcp" else providers
     old: Json = strict.unstructure(_entries(before, group).get(name, {}))
     secrets: Json = strict.unstructure(getattr(before.secrets, group).get(name, {})) if old else {}
-    given = privacy.without_echoes(patch, old, kind.masked(old)) if old else patch
-    public = dict(privacy.made_secret(given, kind.exposed(merge_patch(old, given)), secrets))
+    given = without_echoes(patch, old, kind.masked(old)) if old else patch
+    public = dict(made_secret(given, kind.exposed(merge_patch(old, given)), secrets))
     secret = public.pop("secrets", {})
     if "api_key" in public:
         secret = secret | {"api_key": public.pop("api_key")}

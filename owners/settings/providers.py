@@ -1,16 +1,67 @@
-"""The `providers` group: profiles, and their keys."""
+"""The `providers` group: profiles, their keys, and the accounts that logins leave."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any, Literal
+from urllib.parse import urlsplit
 
 import orjson
 from attrs import Attribute, Factory, field, frozen
 from attrs.validators import deep_iterable, ge, le, max_len, optional
 
+from owners.common.network import is_loopback
 from owners.common.shapes import Json, strict
-from owners.settings import privacy, rules
-from owners.settings.accounts import Account
-from owners.settings.grants import Grant, origin
+from owners.settings import rules
+from owners.settings.secrets import HIDDEN, Exposed, Grant, is_secret, origin, to_withhold
+
+LABEL_CHARS_MAX = 256
+
+
+def is_safe_url(url: str) -> bool:
+    """Whether a credential may be sent there."""
+    return rules.is_web_url(url) and (url.startswith("https:") or is_loopback(urlsplit(url)))
+
+
+def safe_url(_: object, attribute: "Attribute[Any]", url: str) -> None:
+    if not is_safe_url(url):
+        raise ValueError(
+            f"'{attribute.name}' must be an https URL, or an http one on loopback, "
+            "with no password or fragment"
+        )
+
+
+@frozen(repr=False)
+class Client:
+    """Who creche is to an issuer, and where it asks for tokens."""
+
+    id: str
+    token_endpoint: str = field(validator=safe_url)
+    secret: str | None = None
+    auth_method: Literal["none", "client_secret_basic", "client_secret_post"] = "none"
+
+
+@frozen(repr=False)
+class Account:
+    provider: str = field(validator=rules.name)
+    access_token: str = field(validator=rules.header_safe)
+    label: str = field(default="", validator=max_len(LABEL_CHARS_MAX))
+    issuer: str = ""
+    subject: str | None = None
+    """The issuer's name for the user, if it gave one."""
+    audience: str | None = None
+    endpoint: str | None = field(default=None, validator=optional(safe_url))
+    """Where the token is good, if the login's provider serves models itself."""
+    client: Client | None = None
+    refresh_token: str | None = None
+    expires_at: int | None = None
+    needs_login: bool = False
+    """The issuer has refused the refresh token."""
+    login_id: str | None = None
+    """The login that saved it, which after a crash shows that this login did complete."""
+
+    def secrets(self) -> Iterator[str]:
+        client_secret = self.client.secret if self.client else None
+        yield from filter(None, (self.access_token, self.refresh_token, client_secret))
+
 
 Protocol = Literal["chat_completions", "responses", "anthropic"]
 
@@ -156,23 +207,23 @@ def grant(profile: Profile, secrets: ProviderSecrets, account: Account | None) -
     return Grant(names, secrets.given_for, origin(profile.url(account)))
 
 
-def exposed(profile: Json) -> privacy.Exposed:
+def exposed(profile: Json) -> Exposed:
     return [
         (kind, name, value)
         for kind in _EXTRAS
         for name, value in profile.get(kind, {}).items()
-        if privacy.is_secret(name, value)
+        if is_secret(name, value)
     ]
 
 
 def masked(profile: Json) -> Json:
     """Without any credential that an edit by hand has left among the public fields."""
     for kind, name, _ in exposed(profile):
-        profile = profile | {kind: profile[kind] | {name: privacy.HIDDEN}}
+        profile = profile | {kind: profile[kind] | {name: HIDDEN}}
     return profile
 
 
 def secret_values(profile: Profile | None, secrets: ProviderSecrets) -> Iterator[str]:
     public = [value for _, _, value in exposed(strict.unstructure(profile))] if profile else []
     yield from filter(None, [secrets.api_key])
-    yield from privacy.to_withhold([secrets.headers, secrets.query, secrets.body, public])
+    yield from to_withhold([secrets.headers, secrets.query, secrets.body, public])

@@ -9,8 +9,7 @@ from attrs import frozen
 
 from owners.settings.handle import Settings
 from owners.workspace.browsing import Browser, Preview
-from owners.workspace.kernel.handle import Kernel
-from owners.workspace.kernel.pool import Kernels
+from owners.workspace.kernel.handle import Kernel, Kernels
 from owners.workspace.listing import Listing
 from owners.workspace.programs import Programs
 from owners.workspace.sandbox import Sandbox

@@ -1,4 +1,4 @@
-"""The first two levels of a folder, in brief. Reading them blocks."""
+"""A folder in brief: its first two levels, and its languages. All of this blocks."""
 
 import heapq
 import os

@@ -12,7 +12,7 @@ from daemon import supervisor
 from store import crash, database
 from store.crash import Boundary
 from store.database import StorageError
-from store.held import Held
+from store.files import Held
 from store.migrations import Schema
 from store.owner import run_store
 from tests.support.api import new_id

@@ -9,8 +9,7 @@ import trio
 from owners.common.secrets import redact
 from owners.settings.policy import Policy
 from owners.tools.toolbox import Toolbox
-from owners.workspace.kernel.handle import Kernel
-from owners.workspace.kernel.pool import Kernels
+from owners.workspace.kernel.handle import Kernel, Kernels
 from owners.workspace.sandbox import Sandbox
 from owners.workspace.tools import kernel_tools
 

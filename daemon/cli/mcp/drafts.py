@@ -10,7 +10,7 @@ from attrs import Factory, define, evolve
 
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
-from owners.settings import mcp, privacy
+from owners.settings import mcp, secrets
 
 TEXT_CHARS_MAX = 16384
 
@@ -81,7 +81,7 @@ def definition(draft: Draft) -> Json:
     """A patch that states every field but the time limits, so that it can replace another."""
     _check(draft)
     draft = _without_user_info(draft)
-    secret = {k: v for k, v in draft.values.items() if privacy.is_secret(k, v, draft.known_secrets)}
+    secret = {k: v for k, v in draft.values.items() if secrets.is_secret(k, v, draft.known_secrets)}
     public = {
         name: {"source": "literal", "value": value}
         for name, value in draft.values.items()

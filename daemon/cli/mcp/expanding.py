@@ -9,7 +9,7 @@ from daemon.cli import asking
 from daemon.cli.screen import Screen
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
-from owners.settings.privacy import is_private_name
+from owners.settings.secrets import is_private_name
 
 _REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 _VARIABLE = re.compile(r"(?:env:)?(?P<name>[A-Za-z_]\w*)(?::-(?P<default>.*))?", re.DOTALL)

@@ -12,7 +12,8 @@ from daemon.client.decoding import Json
 from daemon.client.editing import edit, shows
 from daemon.client.errors import ClientError, Refused
 from daemon.client.shapes import Application
-from owners.settings import mcp, privacy
+from owners.settings import mcp
+from owners.settings.secrets import HIDDEN, mask
 
 
 def _describe(name: str, masked: Json, secrets: Json) -> list[str]:
@@ -27,9 +28,9 @@ def _describe(name: str, masked: Json, secrets: Json) -> list[str]:
     values = {
         key: f"${given['value']}" if given["source"] == "env" else given["value"]
         for key, given in masked[kind].items()
-    } | dict.fromkeys(secrets[kind], privacy.HIDDEN)
+    } | dict.fromkeys(secrets[kind], HIDDEN)
     if secrets["bearer_token"] or masked["bearer_token_env_var"]:
-        values["Authorization"] = privacy.HIDDEN
+        values["Authorization"] = HIDDEN
     facts += [("with", form.format(*item)) for item in values.items()]
     title = name if masked["enabled"] else f"{name} (disabled)"
     return [title, *(f"  {label:<6}{fact}" for label, fact in facts)]
@@ -112,7 +113,7 @@ class Saving:
 
 
 def _explain(refusal: Refused, draft: drafts.Draft) -> str:
-    why = privacy.mask(str(refusal), draft.known_secrets)
+    why = mask(str(refusal), draft.known_secrets)
     if refusal.code != "mcp_connection_failed":
         return why
     if (draft.url or "").rstrip("/").endswith("/sse"):

@@ -13,7 +13,7 @@ from owners.runtime.composition.features import CORE_COMMANDS
 from owners.runtime.composition.loaded import Summary
 from owners.runtime.models.catalog.listing import Listing
 from owners.session import views
-from owners.settings.privacy import mask_arguments
+from owners.settings.secrets import mask_arguments
 
 LIST_BYTES_MAX = 448 * 1024  # the reply holds two lists
 WARNINGS_MAX = 100

@@ -9,7 +9,7 @@ from owners.common.identity import new_id
 from owners.common.pages import page
 from owners.common.refusal import Refusal, closed
 from owners.common.shapes import Json
-from owners.extensions.webhooks import permissions, records, rules, sealing, views
+from owners.extensions.webhooks import permissions, records, rules, views
 from owners.extensions.webhooks.records import Hook
 from owners.family.extensions import NOT_REQUESTED, Caller, Host, Request, Response
 from owners.session.records.change import require_session
@@ -111,7 +111,7 @@ class Hooks:
             permissions.require_manager(db, caller, session_id)
             if require_session(db, session_id).closed:
                 raise closed()
-            sealed = sealing.seal(self.host, hook_id, secret)
+            sealed = records.seal(self.host, hook_id, secret)
             hook = rules.changed(Hook(hook_id, session_id, settings["name"], sealed), settings)
             rules.require_sendable(hook, secret)
             return _save(db, hook)
@@ -126,7 +126,7 @@ class Hooks:
         def job(db: Db) -> Hook:
             old = _changeable(db, request, caller)
             new = rules.changed(old, request.body)
-            rules.require_sendable(new, sealing.unseal(self.host, new) or "")
+            rules.require_sendable(new, records.unseal(self.host, new) or "")
             return old if new == old else _save(db, evolve(new, revision=old.revision + 1))
 
         return Response(_change(await self._commit(job)))
@@ -139,7 +139,7 @@ class Hooks:
         def job(db: Db) -> Hook:
             hook = _changeable(db, request, caller)
             rules.require_sendable(hook, secret)
-            sealed = sealing.seal(self.host, hook.id, secret)
+            sealed = records.seal(self.host, hook.id, secret)
             return _save(db, evolve(hook, sealed_secret=sealed, revision=hook.revision + 1))
 
         return Response(_change(await self._commit(job)) | {"secret": secret})
@@ -162,8 +162,8 @@ class Hooks:
         fault = None
         if require_session(db, hook.session_id).closed:
             fault = _CLOSED
-        elif sealing.unseal(self.host, hook) is None:
-            fault = sealing.UNREADABLE
+        elif records.unseal(self.host, hook) is None:
+            fault = records.UNREADABLE
         return _Standing(hook, records.pending_count(db, hook.id), fault)
 
     def _view(self, standing: _Standing, request: Request) -> Json:

@@ -7,7 +7,7 @@ import trio
 from attrs import frozen
 
 from owners.common.shapes import Json
-from owners.extensions.webhooks import payloads
+from owners.extensions.webhooks import intake
 from owners.extensions.webhooks.deliveries import Deliveries
 from owners.extensions.webhooks.hooks import HOOKS_PER_SESSION_MAX, Hooks
 from owners.family.extensions import Agent, Request
@@ -99,8 +99,8 @@ class WebhookTool:
     async def _read(self, delivery_id: str, offset: int) -> str:
         found = (await self.deliveries.get(Request({"delivery_id": delivery_id}), self.agent)).body
         data, is_text = found["payload"]["data"], found["payload"]["encoding"] == "utf8"
-        text = self.redact(payloads.as_text(data.encode() if is_text else base64.b64decode(data)))
-        return payloads.framed(text, delivery_id, found["hook_name"], found["event_type"], offset)
+        text = self.redact(intake.as_text(data.encode() if is_text else base64.b64decode(data)))
+        return intake.framed(text, delivery_id, found["hook_name"], found["event_type"], offset)
 
     async def _create(self, name: str, header: str | None) -> str:
         body = {"session_id": self.agent.session_id, "name": name}

@@ -9,8 +9,8 @@ from attrs import frozen
 
 from owners.common.shapes import Json
 from owners.settings.mcp import Server
-from owners.settings.privacy import credentials_among
 from owners.settings.rules import looks_private
+from owners.settings.secrets import credentials_among
 from store.rows import Reason
 
 TOOL_NAME_CHARS_MAX = 64

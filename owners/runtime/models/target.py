@@ -9,10 +9,16 @@ from attrs import evolve, field, frozen
 
 from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import structure
-from owners.settings.accounts import Account
 from owners.settings.groups import Snapshot
 from owners.settings.providers import DEFAULT_ENDPOINTS as DEFAULT_ENDPOINTS
-from owners.settings.providers import Extras, Price, Profile, ProviderSecrets, secret_values
+from owners.settings.providers import (
+    Account,
+    Extras,
+    Price,
+    Profile,
+    ProviderSecrets,
+    secret_values,
+)
 from owners.settings.providers import Protocol as Protocol
 
 ANTHROPIC_VERSION = "2023-06-01"

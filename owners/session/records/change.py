@@ -1,4 +1,4 @@
-"""What a transaction hands back to a session's actor."""
+"""What every transaction needs: finding its session, judging an ID, and saying what changed."""
 
 from collections.abc import Mapping, Sequence
 from typing import Protocol

@@ -1,7 +1,7 @@
 """The kernel program. It uses the standard library alone, and runs on Python 3.9 and later.
 
     daemon
-    └ warden            adopts orphans, and leaves none behind
+    └ reaper            adopts orphans, and leaves none behind
       └ host            talks to the daemon; runs the file tools; collects all output
         ├ shell x N     a session each
         └ interpreter   from the first cell on; on the workspace's .venv

@@ -13,7 +13,7 @@ from collections.abc import Awaitable, Callable
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from .wire import MESSAGE_BYTES_MAX, Message, Wire, encode
+from .calls import MESSAGE_BYTES_MAX, Message, Wire, encode
 
 if TYPE_CHECKING:
     from concurrent.futures import Executor

@@ -1,14 +1,52 @@
-"""What every tool in the host is given, and what it gives back."""
+"""What the kernel's processes share: their messages, a call and its result, and the workspace."""
 
 from __future__ import annotations
 
+import json
 import math
+import os
 import threading
 import time
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from typing import Any, NamedTuple
 
-from .wire import Message
+# Messages between processes: one JSON object per line.
+
+
+MESSAGE_BYTES_MAX = 8 * 1024 * 1024
+
+Message = dict[str, Any]
+
+
+def encode(message: Message) -> bytes:
+    return json.dumps(message, default=os.fspath).encode() + b"\n"
+
+
+class Wire:
+    def __init__(self, read_fd: int, write_fd: int) -> None:
+        self._read_fd = read_fd
+        self._write_fd = write_fd
+        self._sending = threading.Lock()
+
+    def __iter__(self) -> Iterator[Message]:
+        with open(self._read_fd, "rb") as incoming:
+            while (line := incoming.readline(MESSAGE_BYTES_MAX)).endswith(b"\n"):
+                yield json.loads(line)
+
+    def send(self, message: Message) -> None:
+        """Send from any thread. A peer that has gone is noticed by whoever reads."""
+        self.send_bytes(encode(message))
+
+    def send_bytes(self, data: bytes) -> None:
+        unsent = memoryview(data)
+        with self._sending, suppress(BrokenPipeError):
+            while unsent:
+                unsent = unsent[os.write(self._write_fd, unsent) :]
+
+
+# What every tool in the host is given, and what it gives back.
+
 
 STOP_POLL_SECONDS = 0.05
 
@@ -63,3 +101,48 @@ def with_note(output: str, note: str) -> str:
 
 def in_thread(function: Callable[..., object], *arguments: object) -> None:
     threading.Thread(target=function, args=arguments, daemon=True).start()
+
+
+# The folder that tools work in, and its virtual environment.
+
+
+class Replaced(Exception):
+    """A folder that the sandbox was made around has gone."""
+
+
+class Workspace:
+    def __init__(self, path: str, confined: bool, installation: list[str]) -> None:
+        self.path = path
+        self._is_mount = confined and os.access(path, os.W_OK)
+        self._protected = [
+            each
+            for each in installation
+            if confined and os.path.exists(each) and not os.access(each, os.W_OK)
+        ]
+        self.venv = os.path.join(path, ".venv")
+        self.venv_python = os.path.join(self.venv, "bin", "python")
+
+    def check(self) -> None:
+        if self._is_mount and not (os.access(self.path, os.W_OK) and os.stat(self.path).st_nlink):
+            raise Replaced("the workspace was removed or replaced")
+        # A read-only mount goes with the folder that it is on.
+        if any(os.access(each, os.W_OK) for each in self._protected):
+            raise Replaced("creche was reinstalled")
+        if not os.path.isdir(self.path):
+            raise Refusal(
+                f"The workspace {self.path} is missing or not a folder. "
+                "Ask the user to restore it, or to move the session."
+            )
+
+    def resolve(self, path: str) -> str:
+        return os.path.join(self.path, os.path.expanduser(path))
+
+    def environment(self, activate: bool = True) -> dict[str, str]:
+        """Made anew for each process, because a .venv can come and go."""
+        environment = {**os.environ, "PWD": self.path, "TERM": "dumb", "PYTHONUNBUFFERED": "1"}
+        if activate and os.access(self.venv_python, os.X_OK):
+            path = environment.get("PATH", os.defpath)
+            environment["PATH"] = os.path.dirname(self.venv_python) + os.pathsep + path
+            environment["VIRTUAL_ENV"] = self.venv
+            environment.pop("PYTHONHOME", None)
+        return environment

@@ -7,15 +7,13 @@ import queue
 import signal
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from typing import cast
 
-from .calls import Call, Refusal, Result, in_thread, with_note
-from .child import Child
+from .calls import Call, Message, Refusal, Result, Wire, Workspace, in_thread, with_note
 from .loader import Loader, command
-from .output import Capture, OutputFolder
+from .output import Capture, Child, OutputFolder
 from .processes import describe_exit, end_trees, signal_group
-from .wire import Message, Wire
-from .workspace import Workspace
 
 INTERRUPTS_MAX = 3
 INTERRUPT_SECONDS = 0.4
@@ -220,3 +218,57 @@ class Cells:
 
 def _obituary(interpreter: Interpreter) -> str:
     return f"the kernel died ({describe_exit(interpreter.child.wait())})"
+
+
+# The host's part in an upgrade: having its interpreter pack or unpack the namespace.
+
+
+class Handover:
+    def __init__(self, cells: Cells) -> None:
+        self._cells = cells
+        self._path: str | None = None
+
+    def pack(self, call: Call, order: Message) -> Message:
+        self._path = order["path"]
+        if (interpreter := self._cells.interpreter) is None:
+            return {"python": "none"}
+        reply = _ask(interpreter, call, order)
+        return {**reply, "python": "venv" if interpreter.on_venv else "plain"}
+
+    def unpack(self, call: Call, order: Message) -> Message:
+        if order["python"] == "none":
+            return {}
+        # Without the .venv's packages, most of what the old kernel has would be lost.
+        interpreter = self._cells.start(call, may_fall_back=order["python"] != "venv")
+        if interpreter is None:
+            raise Refusal("it was called off")
+        reply = _ask(interpreter, call, order)
+        interpreter.take_output()  # What imports print, the model has seen before.
+        return reply
+
+    def close(self) -> None:
+        """The daemon removes the file, unless it dies first."""
+        if self._path:
+            with suppress(OSError):
+                os.unlink(self._path)
+
+
+def _ask(interpreter: Interpreter, call: Call, order: Message) -> Message:
+    """With no Ctrl-C to give up by: that would reach what earlier cells have started."""
+    reply: Message = {}
+    answered = threading.Event()
+
+    def hear(message: Message) -> None:
+        if message["call"] == call.id:
+            reply.update(message)
+            answered.set()
+
+    interpreter.on_carried = hear
+    interpreter.send(order)
+    call.wait(lambda seconds: answered.wait(seconds) or interpreter.child.exited.is_set())
+    if answered.is_set():
+        return reply
+    if interpreter.child.exited.is_set():
+        raise Refusal(f"its Python died ({describe_exit(interpreter.child.wait())})")
+    interpreter.send({"type": "abandon"})
+    raise Refusal("it was called off")

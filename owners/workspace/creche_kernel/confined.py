@@ -1,4 +1,4 @@
-"""The warden as a sandbox's first process. It closes the gaps that bubblewrap leaves.
+"""The reaper as a sandbox's first process. It closes the gaps that bubblewrap leaves.
 
 Its arguments are what `identify` said, outside, of each thing that was to be mounted.
 """
@@ -9,7 +9,7 @@ import os
 import struct
 import sys
 
-from . import warden
+from . import reaper
 
 PR_SET_DUMPABLE = 4
 SYS_LANDLOCK_CREATE_RULESET = 444
@@ -27,7 +27,7 @@ def main(lifeline: int) -> None:
     except OSError as error:
         sys.exit(str(error))
     _restrict()
-    warden.main(lifeline)
+    reaper.main(lifeline)
 
 
 def identify(path: str) -> str:

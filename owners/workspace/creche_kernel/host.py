@@ -10,15 +10,12 @@ from importlib.util import source_hash
 from typing import NoReturn
 
 from . import editing, reading
-from .calls import Call, Refusal, Result, in_thread
-from .cells import Cells, program
-from .handover import Handover
-from .images import Images
+from .calls import Call, Message, Refusal, Replaced, Result, Wire, Workspace, in_thread
+from .cells import Cells, Handover, program
 from .output import OutputFolder
 from .processes import end_trees
+from .reading import Images
 from .shell import Shell
-from .wire import Message, Wire
-from .workspace import Replaced, Workspace
 
 ERROR_CHARS_MAX = 8000  # An error can quote a whole argument.
 
@@ -108,4 +105,4 @@ def serve() -> NoReturn:
     except BaseException:
         sys.excepthook(*sys.exc_info())
     finally:
-        os._exit(0)  # This is a fork: returning would run the rest of the warden.
+        os._exit(0)  # This is a fork: returning would run the rest of the reaper.

@@ -12,14 +12,83 @@ import signal
 import sys
 import traceback
 import types
+import warnings
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from typing import TYPE_CHECKING, Any, TypeVar
 
-from . import FOLDER, parcel
+from . import FOLDER
 from .bridge import Bridge, ToolError, ToolOutput
-from .calls import Call, in_thread
-from .eventloop import EventLoop
-from .trials import explain
-from .wire import Message, Wire
+from .calls import Call, Message, Wire, in_thread
+from .variables import Limits, explain, pack, unpack
+
+# The event loop on which cells await.
+#
+# asyncio is a third of an interpreter's memory and start, and most cells never need it. So each
+# method imports it, and the interpreter makes its loop only when a cell might use one.
+
+
+if TYPE_CHECKING:
+    import asyncio
+
+T = TypeVar("T")
+
+
+class EventLoop:
+    def __init__(self, first_path: list[str]) -> None:
+        # What a cell has put at the front of the path must not shadow asyncio's own imports.
+        cells_path, sys.path = sys.path, [*first_path, *sys.path]
+        try:
+            import asyncio
+            from concurrent.futures import ThreadPoolExecutor
+        finally:
+            sys.path = cells_path
+        self._waiter = ThreadPoolExecutor(1)
+        self._cell: asyncio.Task[Any] | None = None
+        try:  # A library that a cell used may have made one, and be bound to it.
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")
+                self._loop = asyncio.get_event_loop()
+        except RuntimeError:
+            self._loop = asyncio.new_event_loop()
+        self.restore()
+
+    def restore(self) -> None:
+        """A cell may have closed the loop, or set another."""
+        import asyncio
+
+        if self._loop.is_closed():
+            self._loop = asyncio.new_event_loop()
+        asyncio.set_event_loop(self._loop)
+
+    def is_in_a_task(self) -> bool:
+        import asyncio
+
+        return asyncio.current_task(self._loop) is not None
+
+    def run_cell(self, cell: Coroutine[Any, Any, T]) -> T:
+        task: asyncio.Task[T] = self._loop.create_task(cell)
+        self._cell = task
+        try:
+            return self._run_until(task)
+        finally:
+            self._cell = None
+
+    def cancel_cell(self) -> None:
+        if self._cell:
+            self._loop.call_soon_threadsafe(self._cell.cancel)
+
+    def run_during(self, wait: Callable[[], T]) -> T:
+        """Let the tasks that cells have started go on while `wait` blocks."""
+        return self._run_until(self._loop.run_in_executor(self._waiter, wait))
+
+    def _run_until(self, future: asyncio.Future[T]) -> T:
+        future.add_done_callback(lambda _: future.get_loop().stop())
+        while not future.done():
+            with suppress(KeyboardInterrupt, SystemExit):  # They end one task, not the loop.
+                self._loop.run_forever()
+        return future.result()
+
 
 CELL_PREFIX = "<cell "
 CO_COROUTINE = 0x80  # As in `inspect`, which is slow to import.
@@ -103,12 +172,12 @@ class Interpreter:
         if call.id != order["call"] or call.over:
             return {"failure": "it was called off"}
         try:
-            limits = parcel.Limits(*order["limits"])
+            limits = Limits(*order["limits"])
             self._leave_deleted_folder()
             if order["type"] == "pack":
-                parcel.pack(order["path"], self._variables(), self._first_path, limits, call)
+                pack(order["path"], self._variables(), self._first_path, limits, call)
                 return {}
-            variables, lost = parcel.unpack(order["path"], limits, call)
+            variables, lost = unpack(order["path"], limits, call)
         except BaseException as error:
             return {"failure": explain(error)}
         self._namespace.update(variables)

@@ -1,4 +1,4 @@
-"""A warden for a foreign program, such as an MCP server. Its arguments are a folder and a command.
+"""A reaper for a foreign program, such as an MCP server. Its arguments are a folder and a command.
 
 The program gets our stdin, stdout and stderr. Why it ended, or never began, is our last line there.
 """
@@ -10,7 +10,7 @@ import signal
 import sys
 
 from .processes import describe_exit
-from .warden import guard
+from .reaper import guard
 
 
 def main(lifeline: int) -> None:

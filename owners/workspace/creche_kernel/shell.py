@@ -9,12 +9,9 @@ import threading
 import time
 from typing import NamedTuple
 
-from .calls import Call, Refusal, Result, in_thread, with_note
-from .child import Child
-from .output import Capture, OutputFolder
+from .calls import Call, Message, Refusal, Result, Wire, Workspace, in_thread, with_note
+from .output import Capture, Child, OutputFolder
 from .processes import describe_exit, end_trees
-from .wire import Message, Wire
-from .workspace import Workspace
 
 JOBS_MAX = 16
 JOB_COMMAND_CHARS_MAX = 8192

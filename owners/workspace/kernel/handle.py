@@ -1,7 +1,8 @@
-"""A session's kernel: the processes in which its tools touch its workspace."""
+"""A session's kernel, and the pool that caps how many are live."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
 from typing import Any
 
 import attrs
@@ -15,11 +16,55 @@ from owners.workspace.creche_kernel.calls import with_note
 from owners.workspace.kernel.jobs import describe_end
 from owners.workspace.kernel.launch import Launch, local_launch, look
 from owners.workspace.kernel.messages import Job, JobEnd
-from owners.workspace.kernel.pool import Kernels
-from owners.workspace.kernel.process import KernelProcess, StopOutcome
+from owners.workspace.kernel.process import KernelProcess, OnJobEnd, StopOutcome
 from owners.workspace.kernel.upgrade import INTERRUPTED, Upgrade, describe_tightening, stage
-from owners.workspace.sandbox import Confinement
+from owners.workspace.sandbox import Confinement, Sandbox
 from store.rows import Reason
+
+LIVE_KERNELS_MAX = 64
+
+
+class Kernels:
+    def __init__(
+        self,
+        output_root: Path,
+        starts: trio.CapacityLimiter,
+        secrets: Callable[[], Collection[str]],
+        sandbox: Sandbox,
+    ) -> None:
+        self.output_root, self.secrets, self.sandbox = output_root, secrets, sandbox
+        self.newest_build: str | None = None
+        self._starts = starts
+        self._live: set[KernelProcess] = set()
+
+    def start(
+        self,
+        nursery: trio.Nursery,
+        launch: Launch,
+        on_change: Callable[[], None],
+        on_job_end: OnJobEnd,
+    ) -> KernelProcess:
+        self._make_room()
+        process = KernelProcess(launch, on_change, on_job_end, self._note_build)
+        nursery.start_soon(process.run, self._starts)
+        self._live.add(process)
+        return process
+
+    def _make_room(self) -> None:
+        self._live = {process for process in self._live if process.live}
+        if len(self._live) < LIVE_KERNELS_MAX:
+            return
+        if not (idle := [process for process in self._live if process.idle]):
+            detail = (
+                f"All {LIVE_KERNELS_MAX} kernels are busy with other sessions' calls or "
+                "background jobs. Try again when one has finished."
+            )
+            raise Refusal("unavailable", "kernels_busy", detail)
+        min(idle, key=lambda process: process.last_used).close("another session needed room")
+
+    def _note_build(self, build: str) -> None:
+        self.newest_build = build
+
 
 JOB_COMMAND_CHARS_MAX = 4096
 

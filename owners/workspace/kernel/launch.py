@@ -160,7 +160,7 @@ def local_launch(
     if in_venv:
         deactivate(environment, sys.prefix)
     return Launch(
-        "confined" if confinement else "warden",
+        "confined" if confinement else "reaper",
         (),
         environment,
         {

@@ -9,7 +9,7 @@ import trio
 from attrs import field, frozen, validators
 
 from owners.tools.declaration import Status
-from owners.workspace.creche_kernel.wire import MESSAGE_BYTES_MAX
+from owners.workspace.creche_kernel.calls import MESSAGE_BYTES_MAX
 
 JOBS_LISTED_MAX = 100
 BUILD_CHARS_MAX = 64

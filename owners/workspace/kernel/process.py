@@ -15,13 +15,12 @@ from attrs import define, field
 
 from owners.tools.declaration import Status, ToolResult, Trace, merge_traces
 from owners.tools.toolbox import Toolbox
-from owners.workspace.creche_kernel.images import IMAGE_BYTES_MAX
-from owners.workspace.creche_kernel.wire import MESSAGE_BYTES_MAX
+from owners.workspace.creche_kernel.calls import MESSAGE_BYTES_MAX
+from owners.workspace.creche_kernel.reading import IMAGE_BYTES_MAX
 from owners.workspace.kernel import messages
-from owners.workspace.kernel.clock import CallClock
 from owners.workspace.kernel.jobs import Blame
 from owners.workspace.kernel.launch import Launch, hang_up
-from owners.workspace.kernel.relay import Relay, answer, signatures
+from owners.workspace.kernel.relay import CallClock, Relay, answer, signatures
 
 START_SECONDS_MAX = 20.0
 IDLE_SECONDS_MAX = 30 * 60.0

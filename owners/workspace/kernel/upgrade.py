@@ -18,7 +18,7 @@ VALUE_BYTES_MAX = 256 * 1024 * 1024
 NAMESPACE_BYTES_MAX = 1024 * 1024 * 1024
 LOST_CHARS_MAX = 200
 FAILURE_CHARS_MAX = 1000
-PARCEL_NAME = "upgrade.pickle"
+PICKLE_NAME = "upgrade.pickle"
 
 INTERRUPTED = Reason("upgrade_interrupted", "The upgrade was interrupted.")
 
@@ -73,7 +73,7 @@ async def stage(
         try:
             await new.wait_attached()
             step = "The variables could not be saved"
-            async with _parcel(folder) as path:
+            async with _pickle_file(folder) as path:
                 limits = [VALUE_SECONDS_MAX, VALUE_BYTES_MAX, NAMESPACE_BYTES_MAX]
                 order = {"path": str(path), "limits": limits}
                 packed = await old.carry("pack", order, UPGRADE_SECONDS_MAX)
@@ -95,9 +95,9 @@ async def stage(
 
 
 @asynccontextmanager
-async def _parcel(folder: Path) -> AsyncIterator[Path]:
+async def _pickle_file(folder: Path) -> AsyncIterator[Path]:
     """An empty, private file that both kernels can reach. The daemon never reads it."""
-    path = folder / PARCEL_NAME
+    path = folder / PICKLE_NAME
 
     def create() -> None:
         for each in (folder.parent, folder):

@@ -11,7 +11,7 @@ from owners.workspace.creche_kernel.confined import identify
 from owners.workspace.sandbox.layout import Unconfinable, bare, lay_out
 from owners.workspace.sandbox.mounts import SHARED, Access, Mounts, links_to, real
 
-# As process 1 the warden takes all the others with it, and none of them can stop it. That does the
+# As process 1 the reaper takes all the others with it, and none of them can stop it. That does the
 # work of --die-with-parent, which would fire when the thread that spawned bubblewrap ends.
 ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--cap-drop", "ALL", "--chdir", "/")
 

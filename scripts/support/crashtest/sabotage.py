@@ -11,7 +11,7 @@ from owners.session.records import inputs
 from owners.settings import files
 from store import database, migrations, writer
 from store.database import Db
-from store.held import Held
+from store.files import Held
 from store.tables import operations
 from store.writer import Writer
 

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from owners.settings import privacy
+from owners.settings.secrets import mask_arguments
 from tests.support.daemons import ROOT
 from tests.support.model import obliging
 
@@ -224,7 +224,7 @@ async def test_a_credential_in_a_public_place_needs_consent_and_is_never_shown(c
     ],
 )
 def test_what_looks_like_a_credential_among_arguments(arguments, masked):
-    assert privacy.mask_arguments(arguments.split()) == (masked or arguments).split()
+    assert mask_arguments(arguments.split()) == (masked or arguments).split()
 
 
 async def test_a_repositorys_file_counts_only_as_it_was_when_imported(

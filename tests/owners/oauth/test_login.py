@@ -401,7 +401,7 @@ async def test_a_silent_issuer_holds_up_nothing_else(api, issuer, monkeypatch):
     assert (await stuck.put()).json["url"] is None
     await reached.wait()
     assert (await log_in(api, issuer))["state"] == "complete"
-    monkeypatch.setattr("owners.oauth.peer.REQUEST_SECONDS_MAX", 0.05)
+    monkeypatch.setattr("owners.oauth.issuer.REQUEST_SECONDS_MAX", 0.05)
     issuer.hold(issuer.discovery_path)
     assert "in time" in (await Login(api, issuer.values).begin())["failure"]["detail"]
 

@@ -11,8 +11,8 @@ from attrs import evolve, frozen
 
 from owners.common.identity import Clock
 from owners.runtime.models.catalog import rules
+from owners.runtime.models.catalog.discovery import Listings
 from owners.runtime.models.catalog.listing import Listed, Listing
-from owners.runtime.models.catalog.listings import Listings
 from owners.runtime.models.catalog.rules import Model, Published
 from owners.runtime.models.events import Tokens
 from owners.runtime.models.target import Target

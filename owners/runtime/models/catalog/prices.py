@@ -11,8 +11,7 @@ from functools import lru_cache
 from genai_prices.data import providers
 from genai_prices.types import ClauseEquals, ClauseOr, MatchLogic, ModelInfo, TieredPrices
 
-from owners.runtime.models.catalog.listing import GEMINI_PREFIX
-from owners.runtime.models.catalog.rates import Rates
+from owners.runtime.models.catalog.listing import GEMINI_PREFIX, Rates
 from owners.runtime.models.catalog.rules import Published
 
 LOOKUPS_KEPT_MAX = 1024

@@ -6,8 +6,7 @@ from urllib.parse import urlsplit
 
 from attrs import Factory, frozen
 
-from owners.runtime.models.catalog.listing import ID_CHARS_MAX, Listed, Listing
-from owners.runtime.models.catalog.rates import Rates
+from owners.runtime.models.catalog.listing import ID_CHARS_MAX, Listed, Listing, Rates
 from owners.runtime.models.target import Target
 from owners.settings import cache_policies
 from owners.settings.cache_policies import CachePolicy

@@ -12,7 +12,7 @@ import trio
 
 from owners.runtime.handle import Runtime
 from owners.runtime.models import catalog
-from owners.runtime.models.catalog import Facts, discovery, listings
+from owners.runtime.models.catalog import Facts, discovery
 from owners.runtime.models.events import Tokens
 from owners.runtime.models.target import DEFAULT_ENDPOINTS, target_for
 from tests.support.daemons import environment
@@ -258,7 +258,7 @@ async def test_ollama_is_asked_again_once_the_model_may_have_loaded(api, server,
     server.routes["/api/ps"] = {"models": []}
     assert (await facts(api, "qwen")).context_tokens is None
     server.routes["/api/ps"] = {"models": [{"name": "qwen:latest", "context_length": 4096}]}
-    daemon.clock.offset_ms += listings.SELF_HOSTED_AGE_MS_MAX
+    daemon.clock.offset_ms += discovery.SELF_HOSTED_AGE_MS_MAX
     assert (await facts(api, "qwen")).context_tokens == 4096
 
 
@@ -326,9 +326,9 @@ async def test_turns_share_one_fetch_and_keep_its_answer_through_a_failure(api, 
     assert len(server.requests) == 1
     server.routes["/v1/models"] = 500
     for passed_ms, requests in (
-        (listings.HOSTED_AGE_MS_MAX, 2),
+        (discovery.HOSTED_AGE_MS_MAX, 2),
         (0, 2),
-        (listings.FAILURE_AGE_MS_MAX, 3),
+        (discovery.FAILURE_AGE_MS_MAX, 3),
     ):
         daemon.clock.offset_ms += passed_ms
         await look()

@@ -2,7 +2,7 @@ import os
 
 import pytest
 
-from owners.workspace.creche_kernel.images import IMAGE_BYTES_MAX
+from owners.workspace.creche_kernel.reading import IMAGE_BYTES_MAX
 from owners.workspace.kernel.relay import CELL_IMAGES_MAX
 from tests.support.kernel import session_fixture, workspace_fixture  # noqa: F401
 

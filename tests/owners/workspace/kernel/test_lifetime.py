@@ -6,7 +6,7 @@ import pytest
 import trio
 import trio.testing
 
-from owners.workspace.kernel import pool
+from owners.workspace.kernel import handle
 from owners.workspace.kernel.process import IDLE_SECONDS_MAX
 from tests.support.daemons import ROOT
 from tests.support.kernel import (  # noqa: F401
@@ -88,8 +88,8 @@ async def test_closing_leaves_no_process_and_no_zombie(session, beacon):
     await beacon.lit()
     code = """
 import os
-warden = os.getsid(os.getppid())
-print(warden, os.getppid(), os.getpid(), await shell("sleep 999 >/dev/null 2>&1 & echo $!"))
+reaper = os.getsid(os.getppid())
+print(reaper, os.getppid(), os.getpid(), await shell("sleep 999 >/dev/null 2>&1 & echo $!"))
 """
     pids = (await session.ok("python", code=code)).split()[:4]
     await session.kernel.aclose()
@@ -142,8 +142,8 @@ async def test_a_death_between_calls_is_noticed(session, beacon, victim):
 async def test_the_host_cleans_up_when_the_warden_is_killed(session, beacon):
     await session.ok("shell", command=f"{beacon.shell}; sleep 999 &")
     await beacon.lit()
-    warden = await session.ok("python", code="import os; os.getsid(os.getppid())")
-    os.kill(int(warden), signal.SIGKILL)
+    reaper = await session.ok("python", code="import os; os.getsid(os.getppid())")
+    os.kill(int(reaper), signal.SIGKILL)
     await session.until(state="lost")
     await beacon.out()
 
@@ -210,7 +210,7 @@ async def test_only_an_idle_kernel_without_jobs_closes_itself(session, mock_cloc
 async def test_at_the_cap_the_longest_idle_kernel_gives_way(
     tmp_path, workspace, nursery, monkeypatch
 ):
-    monkeypatch.setattr(pool, "LIVE_KERNELS_MAX", 2)
+    monkeypatch.setattr(handle, "LIVE_KERNELS_MAX", 2)
     kernels = make_kernels(tmp_path)
     a, b, c = (Session(kernels, nursery, name, workspace) for name in "abc")
     for session in (a, b, a, c):

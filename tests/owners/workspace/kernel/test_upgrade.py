@@ -6,7 +6,7 @@ import pytest
 import trio
 import trio.testing
 
-from owners.workspace.kernel import pool, upgrade
+from owners.workspace.kernel import handle, upgrade
 from owners.workspace.kernel.upgrade import Upgrade
 from tests.support.kernel import (  # noqa: F401
     SECRET,
@@ -249,7 +249,7 @@ async def test_an_upgrade_waits_for_a_slot_and_respects_the_cap(
     async with starts:
         nursery.start_soon(give_up)
         assert (await session.kernel.upgrade(stop)).failure.code == "upgrade_interrupted"
-    monkeypatch.setattr(pool, "LIVE_KERNELS_MAX", 1)
+    monkeypatch.setattr(handle, "LIVE_KERNELS_MAX", 1)
     assert (await session.kernel.upgrade(trio.Event())).failure.code == "kernels_busy"
     assert await session.ok("python", code="x") == "1\n"
 
