@@ -11,7 +11,6 @@ from typing import Any
 import orjson
 import trio
 from quart import request
-from quart.routing import QuartRule
 from quart_trio import QuartTrio
 from quart_trio.wrappers import TrioResponse
 from werkzeug.exceptions import MethodNotAllowed, NotFound
@@ -46,12 +45,6 @@ def _handlers() -> dict[str, Handler]:
 HANDLERS = _handlers()
 
 
-class _Rule(QuartRule):
-    def _compile_builder(self, append_unknown: bool = True) -> Any:
-        """We never build a URL from a rule, and preparing to takes a twentieth of the start."""
-        return lambda *_: None
-
-
 def route(
     daemon: Daemon, contract: Json, declared: Sequence[Operation], handlers: Mapping[str, Handler]
 ) -> QuartTrio:
@@ -83,7 +76,6 @@ def route(
     if unmatched := handlers.keys() ^ {operation.id for operation in declared}:
         raise LookupError(f"In the contract or the handlers, but not both: {sorted(unmatched)}")
     app = QuartTrio(__name__, static_folder=None)
-    app.url_rule_class = _Rule
     app.config["RESPONSE_TIMEOUT"] = None  # the default would cut a stream after a minute
     app.register_error_handler(Exception, refuse)
     for operation in declared:

@@ -41,23 +41,6 @@ async def _stay_on_http_1(*_: object) -> None:
 H11Protocol._check_protocol = _stay_on_http_1  # type: ignore[method-assign, assignment]
 
 
-class _EagerLock:
-    """For Hypercorn's writes. Trio's own would let every other task run before each of them."""
-
-    def __init__(self) -> None:
-        self._lock = trio.Lock()
-
-    async def __aenter__(self) -> None:
-        await trio.lowlevel.checkpoint_if_cancelled()
-        try:
-            self._lock.acquire_nowait()
-        except trio.WouldBlock:
-            await self._lock.acquire()
-
-    async def __aexit__(self, *_: object) -> None:
-        self._lock.release()
-
-
 class _Connection:
     """The stream that Hypercorn sees. Closing it also ends every task that serves it."""
 
@@ -69,10 +52,7 @@ class _Connection:
         self._stream = stream
 
     async def serve(self, app: ASGIWrapper, config: Config) -> None:
-        server = TCPServer(app, config, self.context, cast(Any, {}), cast(Any, self))
-        assert isinstance(server.send_lock, trio.Lock)
-        server.send_lock = cast(Any, _EagerLock())
-        await server
+        await TCPServer(app, config, self.context, cast(Any, {}), cast(Any, self))
 
     async def receive_some(self, bytes_max: int) -> bytes:
         data = b""

@@ -18,7 +18,7 @@ from owners.common.refusal import invalid
 from owners.common.shapes import Json, size, structure
 from owners.family.creation import INTENTS
 from owners.family.handle import Query, Row
-from owners.family.owner import Relocation
+from owners.family.moves import Relocation
 from owners.session import reader, views
 from owners.session.reader import Watch
 
