@@ -15,6 +15,7 @@ from owners.common.shapes import Json
 from owners.family import creation, owner
 from owners.family.creation import ChildSession, Intent, NewSession, Order, Resolved
 from owners.family.deletion import Close, Delete, Deletion
+from owners.family.moves import Move, Relocation
 from owners.family.registry import DELIVERY_TRIES_MAX, Registry
 from owners.runtime.handle import Runtime
 from owners.runtime.models.handle import Models
@@ -122,8 +123,8 @@ class Family:
         prepared = await self._models.prepare(evolve(parent, model=model))
         return not await self._models.has_price(prepared.target)
 
-    async def move(self, session_id: str, etag: str, revision: str, to: str) -> owner.Relocation:
-        move = owner.Move(session_id, etag, revision, (await self._workspaces.locate(to)).path)
+    async def move(self, session_id: str, etag: str, revision: str, to: str) -> Relocation:
+        move = Move(session_id, etag, revision, (await self._workspaces.locate(to)).path)
         for _ in range(DELIVERY_TRIES_MAX - 1):
             with suppress(NotDelivered):
                 return await self._ask(move)

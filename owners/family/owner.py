@@ -10,23 +10,22 @@ from attrs import asdict, evolve, frozen
 
 from owners.common.bus import Bus
 from owners.common.identity import Clock
-from owners.common.mailbox import Message, NotDelivered, Promise, in_child
-from owners.common.refusal import REFUSALS, Refusal, being_deleted, busy, closed, draining
+from owners.common.mailbox import Message, Promise, in_child
+from owners.common.refusal import Refusal, being_deleted, busy, closed, draining
 from owners.common.shapes import Json
 from owners.family import creation, deletion, moves
 from owners.family.creation import ChildSession, ForkSession, Order
 from owners.family.deletion import Close, Delete, Deletion
+from owners.family.moves import CommitMove, Move
 from owners.family.registry import Activate, Maker, Registry, TurnAway
 from owners.family.sweeper import Sweeper
 from owners.runtime.handle import Runtime
-from owners.session.handle import ActorHandle
 from owners.session.records import approvals, configuration, inputs, mail, policy
 from owners.session.records.change import Hooks, known_creation, refusal_of, require_session
 from owners.session.records.journal import CLOSED
 from store.crash import Boundary
 from store.database import Db, StorageError
 from store.owner import Store
-from store.rows import Reason
 from store.tables.approvals import Approval, State
 from store.tables.conversation import Session
 from store.tables.operations import Creation, Receipt
@@ -37,28 +36,6 @@ T = TypeVar("T")
 @frozen
 class Create(Message[Creation]):
     order: Order
-
-
-@frozen
-class Relocation:
-    """Every session here has the new workspace stored as its desired one."""
-
-    applied: Sequence[str]
-    deferred: Sequence[str]
-    warnings: Sequence[Reason]
-
-
-@frozen
-class Move(Message[Relocation]):
-    session_id: str
-    etag: str
-    family_revision: str
-    destination: str
-
-
-@frozen
-class _CommitMove(Message[list[str]]):
-    move: Move
 
 
 # Changes that reach a session whether or not it has an actor, and start none if they need not.
@@ -119,8 +96,10 @@ class Owner:
             case Move(session_id):
                 self._require_available(session_id)
                 actor = await self._registry.activate(Activate(session_id), self._make_actor)
-                return in_child(self._workers, partial(self._move, actor, message))
-            case _CommitMove(move):
+                return in_child(
+                    self._workers, partial(moves.carry_out, self._registry, actor, message)
+                )
+            case CommitMove(move):
                 return await self._commit_move(move)
             case Close(session_id):
                 await self._close(session_id)
@@ -214,34 +193,6 @@ class Owner:
             if may_exist and parent_id:
                 self._registry.refresh(parent_id)
                 self._registry.wake(order.session_id)
-
-    async def _move(self, actor: ActorHandle, move: Move) -> Relocation:
-        try:
-            async with actor.reserved(move.etag):
-                moved = await self._registry.mailbox.report(_CommitMove(move))
-        except NotDelivered:
-            await actor.exited.wait()  # so that the caller's next try finds a successor
-            raise
-        deferred, warnings = set(), dict[str, Reason | None]()
-
-        async def follow(member: ActorHandle) -> None:
-            try:
-                arrival = await member.follow_move()
-                is_applied, warnings[member.id] = arrival.applied, arrival.warning
-            except REFUSALS as error:
-                detail = f"{member.id} will follow later: {error}"
-                is_applied, warnings[member.id] = False, Reason("move_not_applied", detail)
-            if not is_applied:
-                deferred.add(member.id)
-
-        async with trio.open_nursery() as nursery:
-            for member_id in self._registry.actors.keys() & moved:
-                nursery.start_soon(follow, self._registry.actors[member_id])
-        return Relocation(
-            [member_id for member_id in moved if member_id not in deferred],
-            [member_id for member_id in moved if member_id in deferred],
-            [*filter(None, map(warnings.get, moved))],
-        )
 
     async def _rewrite(self, boundary: Boundary, job: Callable[[Db], list[str]]) -> list[str]:
         """Commit a change to several sessions, and tell them. If it is in doubt, tell everyone."""
