@@ -1,4 +1,6 @@
+import gc
 import os
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -6,6 +8,7 @@ import trio
 
 from owners.runtime.models import failures
 from owners.tools.toolbox import Toolbox
+from tests.support import caches
 from tests.support.cli import Creche
 from tests.support.daemons import Embedded, Spawned
 from tests.support.gate import Gate
@@ -14,6 +17,16 @@ from tests.support.races import Holds
 from tests.support.sandbox import require_sandbox
 
 CACHE = os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache"
+GC_ALLOCATIONS = 20_000
+
+
+def pytest_configure():
+    caches.install()
+    gc.set_threshold(GC_ALLOCATIONS)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # the modules and the tests are for good: keep them out of every later collection
 
 
 @pytest.fixture
@@ -21,11 +34,16 @@ def home(tmp_path):
     return tmp_path / "home"
 
 
+@pytest.fixture(scope="session")
+def users(tmp_path_factory):
+    return tmp_path_factory.mktemp("users").resolve()
+
+
 @pytest.fixture(autouse=True)
-def user_home(tmp_path_factory, monkeypatch):
+def user_home(users, monkeypatch):
     """`~`, so that no test meets the skills or instructions of whoever runs it."""
     monkeypatch.setenv("XDG_CACHE_HOME", str(CACHE))
-    monkeypatch.setenv("HOME", str(folder := tmp_path_factory.mktemp("user").resolve()))
+    monkeypatch.setenv("HOME", str(folder := Path(tempfile.mkdtemp(dir=users))))
     return folder
 
 

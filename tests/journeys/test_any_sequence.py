@@ -22,11 +22,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
-import openapi
 from owners.session.live import feed, state
 from owners.session.records import inputs
 from tests.support import reference
-from tests.support.contract import CONTRACT
 from tests.support.daemons import Embedded
 from tests.support.trial import Trial
 
@@ -173,7 +171,6 @@ class Life(RuleBasedStateMachine):
 async def test_any_sequence_of_events_ends_as_the_reference_says(
     nursery, model, workspace, elsewhere, tmp_path_factory, monkeypatch
 ):
-    monkeypatch.setattr(openapi, "load", lambda: CONTRACT)  # or parsing is most of each start
     monkeypatch.setattr(inputs, "WAITING_INPUTS_MAX", reference.WAITING_MAX)
     monkeypatch.setattr(feed, "EVENTS_MAX", 12)  # so that a watcher's place is often evicted
     monkeypatch.setattr(state, "FLUSH_SECONDS", 0.005)

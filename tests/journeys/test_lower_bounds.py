@@ -10,7 +10,7 @@ from packaging.requirements import Requirement
 from tests.journeys.test_packaging import run
 from tests.support.daemons import ROOT
 
-pytestmark = [pytest.mark.installs, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 LINES = (ROOT / "scripts/constraints.txt").read_text().splitlines()

@@ -14,7 +14,7 @@ from tests.support.daemons import ROOT, environment
 from tests.support.model import obliging
 from tests.support.sandbox import git, make_repository, require
 
-pytestmark = [pytest.mark.installs, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
 CONSTRAINTS = (ROOT / "scripts/constraints.txt").as_uri()
 # Read now, before a fixture moves HOME away from pip's settings and cache.

@@ -12,7 +12,7 @@ from tests.support.model import PROFILES
 LOCAL_MODEL = ROOT / "scripts/local-model"
 WINDOW_TOKENS = 1024
 
-pytestmark = pytest.mark.timeout(600)
+pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
 
 @pytest.fixture(scope="module")

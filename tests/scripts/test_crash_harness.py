@@ -52,5 +52,5 @@ def test_a_fault_that_never_strikes_fails_the_run():
 def test_each_test_that_the_guarantees_name_exists():
     page = (ROOT / "docs/guarantees.md").read_text()
     named = set(re.findall(r"`(test_\w+)`", page))
-    written = "".join(file.read_text() for file in (ROOT / "tests").glob("test_*.py"))
+    written = "".join(file.read_text() for file in (ROOT / "tests").rglob("test_*.py"))
     assert named and named <= set(re.findall(r"def (test_\w+)", written))

@@ -304,10 +304,23 @@ class Session:
     async def settled(self, input_id):
         """Wait until the input is cancelled or its turn has ended, and return it."""
         async with self.watch(tail=0) as watch:
-            while True:
-                input = await self.input(input_id)
-                if input["delivery"] == "cancelled" or (input["turn"] or {}).get("ended_at"):
-                    await self.read(tail=0)  # the store is a moment ahead of the actor
+            while not _is_settled(input := await self.input(input_id)):
+                if await _settling(watch, input_id):
+                    input = await self.input(input_id)
+                    assert _is_settled(input)
                     return input
-                while (await watch.next())["type"] not in ("input", "reset"):
-                    pass
+        await self.read(tail=0)  # the store is a moment ahead of the actor
+        return input
+
+
+def _is_settled(input):
+    return input["delivery"] == "cancelled" or (input["turn"] or {}).get("ended_at")
+
+
+async def _settling(watch, input_id):
+    """True once an event says that the input has settled; False if events may have been missed."""
+    while (event := await watch.next())["type"] != "reset":
+        input = event["data"]["input"] if event["type"] == "input" else {"id": None}
+        if input["id"] == input_id and _is_settled(input):
+            return True
+    return False

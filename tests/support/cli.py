@@ -6,13 +6,13 @@ import os
 import re
 import signal
 import subprocess
-from functools import partial
 
 import trio
 
 from daemon.client import lifecycle
 from daemon.home import Home
 from tests.support.daemons import CRECHE, environment
+from tests.support.forking import open_process
 
 TERMINAL = object()
 """Stands for a pseudo-terminal as any of the streams. What it shows is read as `screen`."""
@@ -84,20 +84,22 @@ class Creche:
         self.home = Home(home)
         self._nursery, self._workspace = nursery, workspace
         self._commands = []
+        self.hurried = {}
+        """Shorter waits for the commands that start from now on: see `open_process`."""
 
-    async def start(self, *arguments, piped=None, streams=None, cwd=None, **variables):
+    async def start(self, *arguments, piped=None, streams=None, cwd=None, fresh=False, **variables):
         streams = {
             "stdin": subprocess.DEVNULL if piped is None else subprocess.PIPE,
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
         } | (streams or {})
         ours, theirs = os.openpty() if TERMINAL in streams.values() else (None, None)
-        process = await trio.lowlevel.open_process(
+        process = await open_process(
             [*CRECHE, *arguments],
             env=environment(self.home.root, **SURROUNDINGS | variables),
             cwd=cwd or self._workspace,
-            # A test run in the background would hand down an ignored SIGINT.
-            preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL),
+            fresh=fresh,
+            hurried=self.hurried,
             **{name: theirs if kind is TERMINAL else kind for name, kind in streams.items()},
         )
         if theirs:

@@ -10,6 +10,10 @@ import openapi
 
 CONTRACT = openapi.load()
 REPLY_BYTES_MAX = 2**20
+PATHS = [
+    (re.compile(re.sub(r"\{\w+\}", "[^/]+", template)), item)
+    for template, item in CONTRACT["paths"].items()
+]
 
 
 class MaxBytes:
@@ -44,10 +48,8 @@ def _resolved(node):
 
 
 def _operation(method, target):
-    for template, item in CONTRACT["paths"].items():
-        if re.fullmatch(re.sub(r"\{\w+\}", "[^/]+", template), target.partition("?")[0]):
-            return item.get(method.lower())
-    return None
+    path = target.partition("?")[0]
+    return next((item.get(method.lower()) for form, item in PATHS if form.fullmatch(path)), None)
 
 
 def check_response(method, target, response):

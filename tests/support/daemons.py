@@ -3,9 +3,7 @@
 import os
 import signal
 import subprocess
-import sys
 import time
-from pathlib import Path
 
 import trio
 
@@ -13,16 +11,15 @@ from daemon.home import Home
 from daemon.shutdown import Shutdown
 from daemon.supervisor import Options, supervise
 from tests.support.api import Api
-
-ROOT = Path(__file__).parents[2]
-CRECHE = [sys.executable, "-P", "-m", "daemon"]
+from tests.support.forking import CRECHE, open_process, without_python_options
+from tests.support.forking import ROOT as ROOT
 
 
 def environment(home, **more):
     """This process's environment, less whatever would point creche at a real provider."""
     ours = ("CRECHE_", "OPENAI_", "ANTHROPIC_")
     inherited = {name: value for name, value in os.environ.items() if not name.startswith(ours)}
-    return inherited | {"CRECHE_HOME": str(home), "PYTHONPATH": str(ROOT)} | more
+    return without_python_options(inherited) | {"CRECHE_HOME": str(home)} | more
 
 
 class WallClock:
@@ -80,12 +77,14 @@ class Spawned:
         self.process = None
         self.stderr = ""
 
-    async def start(self, *arguments, **variables):
+    async def start(self, *arguments, fresh=False, hurried=None, **variables):
         """Returns an `Api` once the daemon is ready, or None if it exits first."""
         await self.kill()
-        self.process = await trio.lowlevel.open_process(
+        self.process = await open_process(
             [*CRECHE, "serve", *arguments],
             env=environment(self.home, **variables),
+            fresh=fresh,
+            hurried=hurried,
             stdin=subprocess.DEVNULL,
             stderr=subprocess.PIPE,
         )

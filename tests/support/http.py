@@ -80,7 +80,14 @@ class Peer:
 
 
 async def connect(port):
-    return Peer(await trio.open_tcp_stream("127.0.0.1", port), h11.CLIENT)
+    """Not `open_tcp_stream`, whose race between addresses is a tenth of a request's cost."""
+    socket = trio.socket.socket()
+    try:
+        await socket.connect(("127.0.0.1", port))
+    except BaseException:
+        socket.close()
+        raise
+    return Peer(trio.SocketStream(socket), h11.CLIENT)
 
 
 LOST = (OSError, trio.BrokenResourceError, h11.RemoteProtocolError)

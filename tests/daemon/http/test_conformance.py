@@ -115,6 +115,7 @@ async def seed(api, session, model, workspace, gate):
     }
 
 
+@pytest.mark.slow
 @pytest.mark.timeout(1800 if IS_THOROUGH else 300)
 async def test_generated_requests_get_only_answers_that_the_contract_declares(api, seed, tmp_path):
     (tmp_path / "served.json").write_text(json.dumps(await api.get("/openapi.json")))

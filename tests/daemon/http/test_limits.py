@@ -79,7 +79,7 @@ def cap(spawned, data_bytes):
 @pytest.fixture
 async def capped(spawned, model, workspace):
     """A session of the capped daemon. It has taken a turn, so that the imports are done."""
-    api = await spawned.start()
+    api = await spawned.start(fresh=True)
     cap(spawned, DATA_BYTES_MAX)
     await api.use_model(model.url)
     model.script = obliging

@@ -369,6 +369,7 @@ def real_issuer():
             server.terminate()
 
 
+@pytest.mark.slow
 async def test_a_real_issuers_token_serves_a_turn_before_and_after_a_refresh(
     real_issuer, api, model, workspace, later
 ):

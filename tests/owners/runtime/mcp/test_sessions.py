@@ -70,6 +70,7 @@ async def both(api, web):
 
 
 @pytest.mark.parametrize("protocol", PROFILES)
+@pytest.mark.slow
 async def test_the_model_calls_tools_and_reads_resources(both, api, workspace, model, protocol):
     await api.use_model(model.url, **PROFILES[protocol])
     session = await api.create(workspace)
@@ -85,6 +86,7 @@ async def test_the_model_calls_tools_and_reads_resources(both, api, workspace, m
     assert (first.body["tools"], first.said("system")) == (last.body["tools"], last.said("system"))
 
 
+@pytest.mark.slow
 async def test_a_cell_calls_tools_and_reads_resources(both, session):
     code = """
 import asyncio
@@ -101,6 +103,7 @@ except ToolError:
     assert lines == ["Echo: hi", "0 2 4", "Water the plants.", "True", "refused"]
 
 
+@pytest.mark.slow
 async def test_prompts_are_commands(both, session, model):
     for command_id, arguments, text in [
         ("mcp:web:review", {"file": "a.py"}, "Review a.py."),

@@ -39,6 +39,7 @@ async def refusal_of(attempt):
     return caught.value.problem
 
 
+@pytest.mark.slow
 async def test_the_reference_server_gives_tools_resources_and_prompts(pool):
     lease = await pool.ready(everything())
     assert lease.instructions and not lease.warnings
