@@ -13,7 +13,7 @@ from attrs import evolve
 
 from owners.common.identity import new_id, timestamp
 from owners.common.refusal import Refusal
-from owners.extensions.schedule import jobs, views
+from owners.extensions.schedule import jobs
 from owners.extensions.schedule.jobs import Job
 from owners.family.extensions import Host, Post
 from store.crash import Boundary
@@ -97,7 +97,7 @@ class Clock:
             self._stuck.add(job_id)
         else:
             self._stuck.discard(job_id)
-            self._host.changed(views.url(session_id), lambda session: session.id == session_id)
+            self._host.changed(jobs.url(session_id), lambda session: session.id == session_id)
 
     def _fire(self, job_id: str, db: Db, post: Post) -> None:
         job, now = jobs.find(db, job_id), self._host.clock()

@@ -1,9 +1,14 @@
-"""Scheduled jobs: their table, and the rules that every change to it keeps."""
+"""Scheduled jobs: their table, the rules that every change keeps, and how a client sees them."""
+
+from urllib.parse import urlencode
 
 from attrs import asdict, evolve, frozen
 
+from owners.common import forms
+from owners.common.identity import timestamp
 from owners.common.refusal import Refusal, closed, invalid
 from owners.common.shapes import Json
+from owners.common.text import one_line
 from owners.session.records.change import require_session
 from store import rows
 from store.database import Db
@@ -13,7 +18,9 @@ PROMPT_BYTES_MAX = 4096
 INTERVAL_SECONDS_MIN = 60
 WAIT_SECONDS_MAX = 365 * 24 * 3600
 JOBS_PER_SESSION_MAX = 100
+ROW_CHARS_MAX = 160
 
+URL = "/extensions/schedule/jobs"
 KINDS = ("once", "recurring", "heartbeat")
 _SETTABLE = ("kind", "prompt", "every_seconds", "by_agent")
 
@@ -128,3 +135,67 @@ def replace(db: Db, old: Job, new: Job, now: int) -> Job:
 def remove(db: Db, job: Job) -> Job:
     db.execute("DELETE FROM schedule_jobs WHERE id = ?", [job.id])
     return job
+
+
+def url(session_id: str) -> str:
+    return f"{URL}?{urlencode({'session_id': session_id})}"
+
+
+def value(job: Job) -> Json:
+    return {
+        "id": job.id,
+        "session_id": job.session_id,
+        "kind": job.kind,
+        "prompt": job.prompt,
+        "next_at": timestamp(job.next_at),
+        "every_seconds": job.every_seconds,
+        "revision": str(job.revision),
+        "created_at": timestamp(job.created_at),
+        "updated_at": timestamp(job.updated_at),
+    }
+
+
+def resource(job: Job) -> Json:
+    return {"url": f"{URL}/{job.id}", "etag": job.etag, "value": value(job)}
+
+
+def row(job: Job) -> Json:
+    rhythm = f", then every {job.every_seconds} s" if job.every_seconds else ""
+    return {
+        "id": job.id,
+        "text": one_line(job.prompt, ROW_CHARS_MAX),
+        "badge": job.kind,
+        "tone": "plain",
+        "detail": f"At {timestamp(job.next_at)}{rhythm}",
+        "resource": resource(job),
+    }
+
+
+def _seconds(name: str, label: str, minimum: int) -> Json:
+    return forms.form_field(name, label, type="integer", minimum=minimum, maximum=WAIT_SECONDS_MAX)
+
+
+def descriptor(db: Db, session_id: str) -> Json:
+    here = {"/session_id": forms.literal(session_id)}
+    create = forms.operation("createSchedule", f"POST {URL}", body=here) | {"success_status": 201}
+    on_row = {
+        "path": {"job_id": forms.pointer("row", "/id")},
+        "headers": {"If-Match": forms.pointer("row", "/resource/etag")},
+    }
+    patch = forms.operation("patchSchedule", f"PATCH {URL}/{{job_id}}", **on_row)
+    delete = forms.operation("deleteSchedule", f"DELETE {URL}/{{job_id}}", **on_row)
+    prompt = forms.form_field("prompt", "Prompt", required=True)
+    kind = forms.form_field("kind", "Kind", required=True, default="once", choices=KINDS)
+    delay = _seconds("delay_seconds", "Seconds until it runs", 0)
+    every = _seconds("every_seconds", "Seconds between runs", INTERVAL_SECONDS_MIN)
+    return {
+        "title": "Schedule",
+        "summary": f"{count(db, session_id)} scheduled",
+        "empty_state": "Nothing is scheduled for this session.",
+        "glance": None,
+        "actions": [
+            forms.action("add", create, prompt, kind, delay, every),
+            forms.action("edit", patch, forms.prefilled(prompt), delay, every),
+            forms.action("delete", delete, confirmation="Delete this job?"),
+        ],
+    }

@@ -1,172 +1,241 @@
-"""Making, reading, changing and deleting hooks."""
+"""Hooks: their table, what they may be set to, who may change them, and what signs a request."""
 
+import hmac
+import re
 import secrets
-from collections.abc import Callable
+from collections.abc import Collection, Mapping
 
-from attrs import evolve, frozen
+from attrs import asdict, evolve, field, frozen
 
-from owners.common.identity import new_id
-from owners.common.pages import page
-from owners.common.refusal import Refusal, closed
+from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import Json
-from owners.extensions.webhooks import permissions, records, rules, views
-from owners.extensions.webhooks.records import Hook
-from owners.family.extensions import NOT_REQUESTED, Caller, Host, Request, Response
-from owners.session.records.change import require_session
-from store.crash import Boundary
+from owners.family.extensions import Agent, Caller, Host
+from store import rows
 from store.database import Db
+from store.migrations import Schema
 from store.rows import Reason
 
 HOOKS_PER_SESSION_MAX = 50
+PREFIX_BYTES_MAX = 32
+SECRET_BYTES_MIN, SECRET_BYTES_MAX = 16, 4096
 NEW_SECRET_BYTES = 32
+NONCE_BYTES = 12
 
-EDIT = Boundary("webhook.edit")
+NAME = "webhooks"
+URL = "/extensions/webhooks/hooks"
+KEY_PURPOSE = "webhook secrets"
+SETTINGS = ("name", "enabled", "signature_scheme", "signature_header", "signature_prefix")
+UNREADABLE = Reason(
+    "secret_unreadable",
+    "The daemon's key has changed since this hook's secret was saved. Rotate the secret.",
+)
 
-_CLOSED = Reason("session_closed", "The session is closed, so it takes no more deliveries.")
+_USUAL_PREFIXES = {"hmac-sha256": "sha256=", "token": ""}
+_TEXTS = {
+    "session_id": (".*", 1, 512, ""),
+    "name": ("[A-Za-z0-9_-]*", 1, 64, " of letters, digits, _ and -"),
+    "signature_header": ("[A-Za-z0-9-]*", 1, 64, " of letters, digits and -"),
+    "signature_prefix": (r"[^\r\n]*", 0, PREFIX_BYTES_MAX, " on one line"),
+    "secret": ("(?s).*", SECRET_BYTES_MIN, SECRET_BYTES_MAX, ""),
+}
+
+_SESSION = "session_id TEXT NOT NULL REFERENCES sessions ON DELETE CASCADE"
+SCHEMA = Schema(
+    NAME,
+    [
+        [
+            f"""CREATE TABLE webhooks (
+                id TEXT PRIMARY KEY, {_SESSION}, name TEXT NOT NULL, enabled INTEGER NOT NULL,
+                signature_header TEXT NOT NULL, signature_prefix TEXT NOT NULL,
+                revision INTEGER NOT NULL, sealed_secret BLOB NOT NULL,
+                UNIQUE (session_id, name)
+            )""",
+            # A delivery outlives its hook. Its payload comes last, so that a list never reads it.
+            f"""CREATE TABLE webhook_deliveries (
+                number INTEGER PRIMARY KEY, id TEXT NOT NULL UNIQUE, {_SESSION},
+                hook_id TEXT NOT NULL, hook_name TEXT NOT NULL, event_id TEXT, event_type TEXT,
+                is_ping INTEGER NOT NULL, received_at INTEGER NOT NULL, delivered_at INTEGER,
+                digest BLOB NOT NULL, payload BLOB NOT NULL,
+                UNIQUE (hook_id, event_id)
+            )""",
+            "CREATE INDEX webhook_deliveries_by_hook ON webhook_deliveries (hook_id)",
+            "CREATE INDEX webhook_deliveries_by_session ON webhook_deliveries (session_id)",
+            f"""CREATE TABLE webhook_permissions (
+                {_SESSION} PRIMARY KEY, agent_manage INTEGER NOT NULL, revision INTEGER NOT NULL
+            )""",
+        ],
+        ["ALTER TABLE webhooks ADD signature_scheme TEXT NOT NULL DEFAULT 'hmac-sha256'"],
+    ],
+)
 
 
-def no_such_hook() -> Refusal:
-    return Refusal("missing", "hook_not_found", "No hook has this ID. List the hooks to find it.")
+@frozen
+class Hook:
+    id: str
+    session_id: str
+    name: str
+    sealed_secret: bytes = field(repr=False)
+    enabled: bool = True
+    signature_scheme: str = "hmac-sha256"
+    signature_header: str = "X-Albedo-Signature"
+    signature_prefix: str = "sha256="
+    revision: int = 1
+
+    @property
+    def url(self) -> str:
+        return f"{URL}/{self.id}"
+
+    @property
+    def etag(self) -> str:
+        return f'"{self.id}.{self.revision}"'
+
+    def resource(self) -> Json:
+        value = asdict(self, filter=lambda field, _: field.name != "sealed_secret")
+        value["revision"] = str(self.revision)
+        return {"url": f"{self.url}?view=configuration", "etag": self.etag, "value": value}
 
 
-def _visible(db: Db, request: Request, caller: Caller) -> Hook:
-    hook = records.find_hook(db, request["hook_id"])
-    if hook is None or not permissions.can_see(caller, hook.session_id):
-        raise no_such_hook()
-    return hook
+@frozen
+class Permission:
+    session_id: str
+    agent_manage: bool = False
+    revision: int = 0
+
+    def resource(self) -> Json:
+        return {
+            "url": f"/extensions/webhooks/permissions/{self.session_id}",
+            "etag": f'"{self.session_id}.{self.revision}"',
+            "value": asdict(self) | {"revision": str(self.revision)},
+        }
 
 
-def _changeable(db: Db, request: Request, caller: Caller) -> Hook:
-    hook = _visible(db, request, caller)
-    permissions.require_manager(db, caller, hook.session_id)
-    request.require_match(views.hook_etag(hook))
-    return hook
+def find(db: Db, hook_id: str) -> Hook | None:
+    return rows.select_one(db, Hook, "SELECT * FROM webhooks WHERE id = ?", [hook_id])
 
 
-def _save(db: Db, hook: Hook) -> Hook:
-    others = [other for other in records.hooks(db, hook.session_id) if other.id != hook.id]
+def page(db: Db, session_id: str | None, after_id: str = "", limit: int = -1) -> list[Hook]:
+    scope = "session_id = :session AND" if session_id else ""
+    sql = f"SELECT * FROM webhooks WHERE {scope} id > :after ORDER BY id LIMIT :limit"
+    return rows.select(db, Hook, sql, {"session": session_id, "after": after_id, "limit": limit})
+
+
+def save(db: Db, hook: Hook) -> Hook:
+    others = [other for other in page(db, hook.session_id) if other.id != hook.id]
     if any(other.name == hook.name for other in others):
         detail = f"The session has a hook named {hook.name}. Choose another name."
         raise Refusal("conflict", "hook_name_taken", detail)
     if len(others) >= HOOKS_PER_SESSION_MAX:
         detail = f"A session may have {HOOKS_PER_SESSION_MAX} hooks. Delete one first."
         raise Refusal("conflict", "too_many_hooks", detail)
-    records.save_hook(db, hook)
+    remove(db, hook)
+    rows.insert(db, "webhooks", hook)
     return hook
 
 
-def _secret(body: Json) -> str:
+def remove(db: Db, hook: Hook) -> Hook:
+    db.execute("DELETE FROM webhooks WHERE id = ?", [hook.id])
+    return hook
+
+
+def permission(db: Db, session_id: str) -> Permission:
+    sql = "SELECT * FROM webhook_permissions WHERE session_id = ?"
+    return rows.select_one(db, Permission, sql, [session_id]) or Permission(session_id)
+
+
+def save_permission(db: Db, permission: Permission) -> None:
+    db.execute("DELETE FROM webhook_permissions WHERE session_id = ?", [permission.session_id])
+    rows.insert(db, "webhook_permissions", permission)
+
+
+def can_see(caller: Caller, session_id: str | None) -> bool:
+    return caller == "human" or (isinstance(caller, Agent) and caller.session_id == session_id)
+
+
+def require_sight(caller: Caller, session_id: str | None) -> None:
+    if not can_see(caller, session_id):
+        raise Refusal("forbidden", "forbidden", "An agent reaches only its own session's webhooks.")
+
+
+def require_manager(db: Db, caller: Caller, session_id: str) -> None:
+    require_sight(caller, session_id)
+    if caller != "human" and not permission(db, session_id).agent_manage:
+        detail = "You may not change webhooks. Ask your user to do it, or to grant agent_manage."
+        raise Refusal("forbidden", "forbidden", detail)
+
+
+def require_human(caller: Caller, deed: str) -> None:
+    if caller != "human":
+        raise Refusal("forbidden", "forbidden", f"Only the user may {deed}.")
+
+
+def check(body: Json, allowed: Collection[str], required: Collection[str] = ()) -> None:
+    """No refusal quotes a value, since one of them is a secret."""
+    if missing := [name for name in required if name not in body]:
+        raise invalid(f"The request needs {' and '.join(missing)}.")
+    for name, value in body.items():
+        if name not in allowed:
+            raise invalid(f"The request may set only {', '.join(allowed)}.")
+        if name in _TEXTS:
+            _check_text(name, value, *_TEXTS[name])
+        elif name == "signature_scheme":
+            if value not in tuple(_USUAL_PREFIXES):
+                raise invalid(f"{name} must be {' or '.join(_USUAL_PREFIXES)}.")
+        elif not isinstance(value, bool):
+            raise invalid(f"{name} must be true or false.")
+
+
+def _check_text(name: str, value: object, pattern: str, least: int, most: int, form: str) -> None:
+    is_well_formed = isinstance(value, str) and re.fullmatch(pattern, value)
+    if not (is_well_formed and least <= len(str(value).encode()) <= most):
+        raise invalid(f"{name} must be {least} to {most} bytes{form}.")
+
+
+def changed(hook: Hook, settings: Json) -> Hook:
+    """A new scheme brings its usual prefix, unless one is given."""
+    if (scheme := settings.get("signature_scheme", hook.signature_scheme)) != hook.signature_scheme:
+        hook = evolve(hook, signature_prefix=_USUAL_PREFIXES[scheme])
+    return evolve(hook, **settings)
+
+
+def require_sendable(hook: Hook, secret: str) -> None:
+    if hook.signature_scheme == "token" and not (secret.isprintable() and secret == secret.strip()):
+        raise invalid(
+            "A header cannot carry a secret that has a control character, or a space at either "
+            "end. Give the hook another secret."
+        )
+
+
+def is_signed(hook: Hook, secret: str, headers: Mapping[str, str], body: bytes) -> bool:
+    offered = headers.get(hook.signature_header.lower(), "").encode("latin-1")  # as it was sent
+    prefix = hook.signature_prefix.encode().lstrip(b" \t")  # which HTTP strips from a header
+    if hook.signature_scheme == "token":
+        return hmac.compare_digest(offered, prefix + secret.encode())
+    expected = prefix + hmac.new(secret.encode(), body, "sha256").hexdigest().encode()
+    return hmac.compare_digest(offered[: len(prefix)] + offered[len(prefix) :].lower(), expected)
+
+
+def new_secret(body: Json) -> str:
     return body.get("secret") or secrets.token_hex(NEW_SECRET_BYTES)
 
 
-def _change(hook: Hook) -> Json:
-    return {"resource": views.hook_resource(hook), "notification": NOT_REQUESTED}
+def seal(host: Host, hook_id: str, secret: str) -> bytes:
+    """Unreadable to whoever has the database but not the home's key.
+
+    Call this and `unseal` in the store's threads: the first call imports the cipher.
+    """
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
+
+    nonce = secrets.token_bytes(NONCE_BYTES)
+    return nonce + AESGCM(host.key(KEY_PURPOSE)).encrypt(nonce, secret.encode(), hook_id.encode())
 
 
-@frozen
-class _Standing:
-    hook: Hook
-    pending_count: int
-    fault: Reason | None
+def unseal(host: Host, hook: Hook) -> str | None:
+    """None, if it was sealed under another key."""
+    from cryptography.exceptions import InvalidTag
+    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
-
-@frozen
-class Hooks:
-    host: Host
-
-    async def list(self, request: Request, caller: Caller) -> Response:
-        session_id, limit = request["session_id"], request["limit"]
-        permissions.require_sight(caller, session_id)
-        found = await self.host.ledger.read(
-            lambda db: [
-                self._standing(db, hook)
-                for hook in records.hooks(db, session_id, request.after or "", limit + 1)
-            ]
-        )
-        return Response(
-            page(
-                found,
-                limit,
-                lambda standing: self._view(standing, request),
-                lambda standing: request.token_for(standing.hook.id),
-            )
-        )
-
-    async def get(self, request: Request, caller: Caller) -> Response:
-        standing = await self.host.ledger.read(
-            lambda db: self._standing(db, _visible(db, request, caller))
-        )
-        if request["view"] == "configuration":
-            return Response(views.configuration(standing.hook), etag=views.hook_etag(standing.hook))
-        return Response(self._view(standing, request))
-
-    async def create(self, request: Request, caller: Caller) -> Response:
-        rules.check(request.body, [*rules.SETTINGS, "session_id", "secret"], ["name", "session_id"])
-        if "secret" in request.body:
-            permissions.require_human(caller, "choose a secret")
-        hook_id, session_id, secret = new_id(), request.body["session_id"], _secret(request.body)
-        settings = {name: value for name, value in request.body.items() if name != "secret"}
-
-        def job(db: Db) -> Hook:
-            permissions.require_manager(db, caller, session_id)
-            if require_session(db, session_id).closed:
-                raise closed()
-            sealed = records.seal(self.host, hook_id, secret)
-            hook = rules.changed(Hook(hook_id, session_id, settings["name"], sealed), settings)
-            rules.require_sendable(hook, secret)
-            return _save(db, hook)
-
-        hook = await self._commit(job)
-        shown = {"secret": secret} if caller == "human" else {}
-        return Response(_change(hook) | shown, location=views.hook_url(hook))
-
-    async def patch(self, request: Request, caller: Caller) -> Response:
-        rules.check(request.body, rules.SETTINGS)
-
-        def job(db: Db) -> Hook:
-            old = _changeable(db, request, caller)
-            new = rules.changed(old, request.body)
-            rules.require_sendable(new, records.unseal(self.host, new) or "")
-            return old if new == old else _save(db, evolve(new, revision=old.revision + 1))
-
-        return Response(_change(await self._commit(job)))
-
-    async def rotate(self, request: Request, caller: Caller) -> Response:
-        permissions.require_human(caller, "rotate a secret")
-        rules.check(request.body, ["secret"])
-        secret = _secret(request.body)
-
-        def job(db: Db) -> Hook:
-            hook = _changeable(db, request, caller)
-            rules.require_sendable(hook, secret)
-            sealed = records.seal(self.host, hook.id, secret)
-            return _save(db, evolve(hook, sealed_secret=sealed, revision=hook.revision + 1))
-
-        return Response(_change(await self._commit(job)) | {"secret": secret})
-
-    async def delete(self, request: Request, caller: Caller) -> Response:
-        def job(db: Db) -> Hook:
-            hook = _changeable(db, request, caller)
-            records.remove_hook(db, hook.id)
-            return hook
-
-        hook = await self._commit(job)
-        return Response({"id": hook.id, "notification": NOT_REQUESTED})
-
-    async def _commit(self, job: Callable[[Db], Hook]) -> Hook:
-        hook = await self.host.ledger.write(EDIT, job)
-        self.host.changed(views.hook_url(hook), lambda session: session.id == hook.session_id)
-        return hook
-
-    def _standing(self, db: Db, hook: Hook) -> _Standing:
-        fault = None
-        if require_session(db, hook.session_id).closed:
-            fault = _CLOSED
-        elif records.unseal(self.host, hook) is None:
-            fault = records.UNREADABLE
-        return _Standing(hook, records.pending_count(db, hook.id), fault)
-
-    def _view(self, standing: _Standing, request: Request) -> Json:
-        hook, count = standing.hook, standing.pending_count
-        blocked = self.host.blocking_reason(hook.session_id) if count else None
-        return views.hook(hook, request.origin, count, standing.fault or blocked)
+    nonce, sealed = hook.sealed_secret[:NONCE_BYTES], hook.sealed_secret[NONCE_BYTES:]
+    try:
+        return AESGCM(host.key(KEY_PURPOSE)).decrypt(nonce, sealed, hook.id.encode()).decode()
+    except InvalidTag:
+        return None

@@ -2,25 +2,31 @@
 
 from collections.abc import Callable, Mapping, Sequence
 
+import trio
+from attrs import frozen
+
 from owners.common import forms, pages
 from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import Json
 from owners.common.text import one_line
-from owners.extensions.work import items, views
+from owners.extensions.work import items
 from owners.extensions.work.items import Item
-from owners.extensions.work.tool import work_tool
 from owners.family.extensions import Agent, Caller, Extension, Handler, Request, Response
 from owners.runtime.composition.features import Feature, http_command
 from owners.session.records.change import require_session
-from owners.tools.declaration import Tool
+from owners.tools.declaration import BadArguments, Tool, ToolResult, Toolset, argument
 from store.crash import Boundary
 from store.database import Db
 from store.tables.conversation import Session
 
+LISTED_MAX = 50
+TITLE_SHOWN_CHARS_MAX = 120
+
 EDIT = Boundary("work.edit")
+TOOLS = Toolset[tuple["Work", Agent]]()
 
 _LIST = forms.operation(
-    "listWork", f"GET {views.ITEMS}", query={"workspace": forms.pointer("session", "/workspace")}
+    "listWork", f"GET {items.URL}", query={"workspace": forms.pointer("session", "/workspace")}
 )
 
 
@@ -43,23 +49,23 @@ class Work(Extension):
 
     def handlers(self) -> Mapping[str, Handler]:
         return {
-            "listWork": self._list,
-            "getWork": self._get,
-            "createWork": self._create,
-            "patchWork": self._patch,
-            "deleteWork": self._delete,
+            "listWork": self.list,
+            "getWork": self.get,
+            "createWork": self.create,
+            "patchWork": self.update,
+            "deleteWork": self.delete,
         }
 
     def tools(self, agent: Agent) -> Sequence[Tool]:
-        return [work_tool(self.handlers(), agent, self.host.redact)]
+        return TOOLS.bind((self, agent))
 
     def glance(self, db: Db, session: Session) -> Json | None:
-        return views.glance(db, session.workspace)
+        return items.glance(db, session.workspace)
 
     def forget_session(self, db: Db, session_id: str) -> None:
         items.release(db, session_id, self.host.clock())
 
-    async def _list(self, request: Request, caller: Caller) -> Response:
+    async def list(self, request: Request, caller: Caller) -> Response:
         workspace, limit = await self._workspace_to_read(request, caller), request["limit"]
 
         def read(db: Db) -> Json:
@@ -69,27 +75,27 @@ class Work(Extension):
             return pages.described_page(
                 items.after(db, workspace, place, limit + 1),
                 limit,
-                views.row,
+                items.row,
                 lambda item: request.token_for(item.place),
-                views.descriptor(db, workspace),
+                items.descriptor(db, workspace),
             )
 
         page = await self.host.ledger.read(read)
         return Response(page | {"glance": glance} if (glance := page["page"]["glance"]) else page)
 
-    async def _get(self, request: Request, caller: Caller) -> Response:
+    async def get(self, request: Request, caller: Caller) -> Response:
         workspace, item_id = await self._workspace_to_read(request, caller), request["item_id"]
         item = await self.host.ledger.read(lambda db: items.require(db, workspace, item_id))
-        return Response(views.value(item), etag=item.etag)
+        return Response(items.value(item), etag=item.etag)
 
-    async def _create(self, request: Request, caller: Caller) -> Response:
+    async def create(self, request: Request, caller: Caller) -> Response:
         workspace, given = await self._workspace(request, caller), self._given(request, caller)
         item = await self._commit(lambda db: items.add(db, workspace, given, self.host.clock()))
         told = await self._notify(given, caller, "added", item)
-        resource = views.resource(item)
+        resource = items.resource(item)
         return Response({"resource": resource, "notification": told}, location=resource["url"])
 
-    async def _patch(self, request: Request, caller: Caller) -> Response:
+    async def update(self, request: Request, caller: Caller) -> Response:
         workspace, given = await self._workspace(request, caller), self._given(request, caller)
 
         def edit(db: Db) -> Item:
@@ -100,9 +106,9 @@ class Work(Extension):
 
         item = await self._commit(edit)
         told = await self._notify(given, caller, "changed", item)
-        return Response({"resource": views.resource(item), "notification": told})
+        return Response({"resource": items.resource(item), "notification": told})
 
-    async def _delete(self, request: Request, caller: Caller) -> Response:
+    async def delete(self, request: Request, caller: Caller) -> Response:
         workspace = await self._workspace(request, caller)
         item = await self._commit(lambda db: items.remove(db, _unchanged(db, workspace, request)))
         told = await self._notify(request.parameters, caller, "deleted", item)
@@ -136,13 +142,66 @@ class Work(Extension):
 
     async def _commit(self, job: Callable[[Db], Item]) -> Item:
         item = await self.host.ledger.write(EDIT, job)
-        self.host.changed(views.url(item.workspace), lambda each: each.workspace == item.workspace)
+        self.host.changed(items.url(item.workspace), lambda each: each.workspace == item.workspace)
         return item
 
     async def _notify(
         self, asked: Mapping[str, str], caller: Caller, verb: str, item: Item
     ) -> Json:
         session_id = asked.get("notify_session_id") if caller == "human" else None
-        title = one_line(self.host.redact(item.title), views.ROW_CHARS_MAX)
+        title = one_line(self.host.redact(item.title), items.ROW_CHARS_MAX)
         text = f"The user {verb} work item {item.id} of {item.workspace} [{item.status}]: {title}"
         return await self.host.notify(session_id, "work", text)
+
+
+@TOOLS.declare(
+    "work",
+    "This workspace's lasting to-do list, shared with the user and other agents.",
+    "unknown",
+    "changes",
+    harmless_actions=("list", "get"),
+)
+@frozen
+class WorkTool:
+    """Each action is the handler of that name."""
+
+    action: str = argument(enum=["list", "get", "create", "update", "delete"])
+    id: int | None = None
+    title: str | None = None
+    notes: str | None = None
+    status: str | None = argument(default=None, enum=items.STATUSES)
+    parent_id: int | None = None
+    mine: bool | None = argument("Claim or release it", default=None)
+
+    async def run(self, context: tuple[Work, Agent], stop: trio.Event) -> ToolResult:
+        work, agent = context
+
+        def line(item: Json, title_chars_max: int = TITLE_SHOWN_CHARS_MAX) -> str:
+            facts = [item["status"]]
+            if item["session_id"]:
+                facts.append("yours" if item["session_id"] == agent.session_id else "claimed")
+            if item["parent_id"]:
+                facts.append(f"under {item['parent_id']}")
+            title = work.host.redact(item["title"])  # first, since a cut could hide a secret
+            return f"{item['id']} [{', '.join(facts)}] {one_line(title, title_chars_max)}"
+
+        if self.id is None and self.action not in ("list", "create"):
+            raise BadArguments(f"To {self.action} an item, give its `id`.")
+        said = {name: getattr(self, name) for name in ("title", "notes", "status", "parent_id")}
+        body: Json = {name: str(value) for name, value in said.items() if value is not None}
+        if self.mine is not None:
+            body |= {"session_id": agent.session_id if self.mine else None, "run_id": None}
+        parameters = {"item_id": None if self.id is None else str(self.id), "limit": LISTED_MAX}
+        reply = (await getattr(work, self.action)(Request(parameters, body), agent)).body
+        match self.action:
+            case "list":
+                lines = [line(each["value"]) for each in reply["items"]]
+                if reply["next"]:
+                    lines.append(f"[For more, list with id {reply['items'][-1]['value']['id']}.]")
+                return ToolResult("ok", "\n".join(lines) or "No items.")
+            case "get":
+                whole = line(reply, len(reply["title"]))
+                return ToolResult("ok", f"{whole}\n{reply['notes']}".strip())
+            case "delete":
+                return ToolResult("ok", f"Deleted item {reply['id']}.")
+        return ToolResult("ok", line(reply["resource"]["value"]))

@@ -1,11 +1,15 @@
-"""Work items: their table, and the rules that every change to it keeps."""
+"""Work items: their table, the rules that every change keeps, and how a client sees them."""
 
 from collections.abc import Sequence
+from urllib.parse import urlencode
 
 from attrs import asdict, evolve, frozen
 
+from owners.common import forms
+from owners.common.identity import timestamp
 from owners.common.refusal import Refusal, invalid
-from owners.common.shapes import Json
+from owners.common.shapes import Json, size
+from owners.common.text import one_line
 from owners.session.records.change import require_session
 from store import rows
 from store.database import Db
@@ -14,10 +18,15 @@ from store.migrations import Schema
 TITLE_BYTES_MAX = 4096
 NOTES_BYTES_MAX = 32 * 1024
 ITEMS_PER_WORKSPACE_MAX = 10_000
+ROW_CHARS_MAX = 160
+GLANCE_ROWS_MAX = 12
+GLANCE_BYTES_MAX = 8 * 1024
 
+URL = "/extensions/work/items"
 STATUSES = ("open", "active", "blocked", "done", "cancelled")
 EDITABLE = ("title", "notes", "status", "session_id", "run_id")
 FINISHED_RANK = 3
+_TONES = {"active": "active", "blocked": "warning", "done": "success", "cancelled": "muted"}
 
 SCHEMA = Schema(
     "work",
@@ -87,9 +96,8 @@ def _edited(item: Item, given: Json) -> Item:
 def require(db: Db, workspace: str, item_id: str) -> Item:
     sql = "SELECT * FROM work_items WHERE id = ? AND workspace = ?"
     if (item := rows.select_one(db, Item, sql, [item_id, workspace])) is None:
-        raise Refusal(
-            "missing", "work_not_found", f"This workspace has no item {item_id}. List them."
-        )
+        detail = f"This workspace has no item {item_id}. List them."
+        raise Refusal("missing", "work_not_found", detail)
     return item
 
 
@@ -139,3 +147,73 @@ def release(db: Db, session_id: str, now: int) -> None:
     sql = """UPDATE work_items SET session_id = NULL, run_id = NULL, revision = revision + 1,
         updated_at = ? WHERE session_id = ?"""
     db.execute(sql, [now, session_id])
+
+
+def url(workspace: str, item_id: str | None = None) -> str:
+    path = f"{URL}/{item_id}" if item_id else URL
+    return f"{path}?{urlencode({'workspace': workspace}, safe='/')}"
+
+
+def value(item: Item) -> Json:
+    return asdict(item, filter=lambda field, _: field.name != "rank") | {
+        "revision": str(item.revision),
+        "created_at": timestamp(item.created_at),
+        "updated_at": timestamp(item.updated_at),
+    }
+
+
+def resource(item: Item) -> Json:
+    return {"url": url(item.workspace, item.id), "etag": item.etag, "value": value(item)}
+
+
+def _bare_row(item: Item) -> Json:
+    return {
+        "id": item.id,
+        "text": one_line(item.title, ROW_CHARS_MAX),
+        "badge": item.status,
+        "tone": _TONES.get(item.status, "plain"),
+        "detail": None,
+        "resource": None,
+    }
+
+
+def row(item: Item) -> Json:
+    detail = one_line(item.notes, ROW_CHARS_MAX) or None
+    return _bare_row(item) | {"detail": detail, "resource": resource(item)}
+
+
+def glance(db: Db, workspace: str) -> Json | None:
+    """The first of what is unfinished, if anything is."""
+    first = after(db, workspace, None, GLANCE_ROWS_MAX)
+    shown = [_bare_row(item) for item in first if item.rank < FINISHED_RANK]
+    whole: Json = {"extension": "work", "title": "Work", "rows": shown, "url": url(workspace)}
+    whole["data"] = {"unfinished": count(db, workspace, FINISHED_RANK)}
+    while shown and size(whole) > GLANCE_BYTES_MAX:
+        shown.pop()
+    return whole if shown else None
+
+
+def descriptor(db: Db, workspace: str) -> Json:
+    here = {"workspace": forms.literal(workspace)}
+    create = forms.operation("createWork", f"POST {URL}", query=here) | {"success_status": 201}
+    on_row = {
+        "path": {"item_id": forms.pointer("row", "/id")},
+        "query": here,
+        "headers": {"If-Match": forms.pointer("row", "/resource/etag")},
+    }
+    patch = forms.operation("patchWork", f"PATCH {URL}/{{item_id}}", **on_row)
+    delete = forms.operation("deleteWork", f"DELETE {URL}/{{item_id}}", **on_row)
+    title = forms.form_field("title", "Title", required=True)
+    notes = forms.form_field("notes", "Notes")
+    status = forms.form_field("status", "Status", choices=STATUSES)
+    return {
+        "title": "Work",
+        "summary": f"{count(db, workspace, FINISHED_RANK)} of {count(db, workspace)} unfinished",
+        "empty_state": "This workspace has no work items.",
+        "glance": glance(db, workspace),
+        "actions": [
+            forms.action("add", create, title, notes),
+            forms.action("edit", patch, *map(forms.prefilled, (title, notes, status))),
+            forms.action("delete", delete, confirmation="Delete this item?"),
+        ],
+    }

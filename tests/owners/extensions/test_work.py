@@ -3,7 +3,8 @@ from contextlib import suppress
 
 import pytest
 
-from owners.extensions.work import items, tool
+from owners.extensions import work as extension
+from owners.extensions.work import items
 from store.database import StorageError
 from tests.support.crashes import check_integrity, named
 from tests.support.extensions import delete, edit, offered_tools, perform, refusal, use_tool
@@ -227,7 +228,7 @@ async def test_a_model_has_the_same_operations(work, session, model):
 
 
 async def test_a_model_reads_a_long_list_in_parts(work, session, model, monkeypatch):
-    monkeypatch.setattr(tool, "LISTED_MAX", 1)
+    monkeypatch.setattr(extension, "LISTED_MAX", 1)
     await work.add("a"), await work.add("b")
     assert "list with id 1" in await use_tool(session, model, "work", action="list")
     assert await use_tool(session, model, "work", action="list", id=1) == "2 [open] b"
