@@ -1,26 +1,29 @@
-"""A login that is under way, which lives in memory only, and how its ID is remembered."""
+"""A login that is under way, which lives in memory only, and the way back to it from the browser:
+a request to a loopback listener, or that request's address, pasted.
+"""
 
 import hmac
-import json
 import os
+import re
 from collections.abc import Callable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from functools import partial
-from typing import Literal
-from urllib.parse import quote
-from uuid import UUID
+from typing import Literal, NoReturn
+from urllib.parse import parse_qsl, quote, urlsplit
 
 import trio
-from attrs import evolve
+from attrs import evolve, frozen
 
-from owners.common.refusal import Refusal
-from owners.common.shapes import Json
-from owners.oauth import callback
-from owners.oauth.callback import Expected, Parameters
+from owners.common.refusal import Refusal, invalid
 from owners.oauth.issuer import failure
 from owners.oauth.providers import FlowKind
 from store.tables.logins import Login, Outcome
 
+HOST, PATH = "127.0.0.1", "/callback"
+HEAD_BYTES_MAX = 64 * 1024  # a browser sends along the cookies of every local server
+CONNECTIONS_MAX = 32
+REQUEST_SECONDS_MAX = 10.0
+REPLY_SECONDS_MAX = 1.0
 URL_CHARS_MAX = 4096
 UNHEARD_PORT = 47615
 """What the callback's address names when nothing is to listen, and the client fixes no port."""
@@ -35,6 +38,39 @@ _MANUAL = (
     "page's address."
 )
 
+Parameters = dict[str, str]
+"""With a `code`, or an `error`."""
+
+
+@frozen(repr=False)
+class Expected:
+    state: str
+    in_path: bool = False
+    """The state ends the callback's path, for an issuer that may not send a parameter back."""
+
+    def read_address(self, address: str) -> Parameters:
+        try:
+            url = urlsplit(address)
+            parameters = dict(parse_qsl(url.query))
+        except ValueError:
+            raise invalid("That is no address. Paste all of it, or only its code.") from None
+        state = url.path.rpartition("/")[2] if self.in_path else parameters.get("state", "")
+        if not parameters.keys() & {"code", "error"}:
+            raise invalid("That address has no code. Paste the one where the browser ended up.")
+        if not hmac.compare_digest(state.encode(), self.state.encode()):
+            raise invalid("That address is not from this login. Open this login's URL again.")
+        return parameters
+
+    def read_paste(self, text: str) -> Parameters:
+        text = text.strip().strip("\"'<>")
+        if re.match("(code|state|error|iss)=", text):
+            text = f"?{text}"
+        if "?" in text or "://" in text:
+            return self.read_address("".join(text.split()))  # a terminal may have wrapped it
+        if not re.fullmatch("[!-~]+", text):
+            raise invalid("That is neither the callback's address nor a code.")
+        return {"code": text}  # which has no state, but is useless without this login's verifier
+
 
 class Flow:
     def __init__(self, record: Login, kind: FlowKind) -> None:
@@ -45,7 +81,7 @@ class Flow:
         self.progress = "Contacting the issuer."
         self.stopped: Outcome | None = None
         """How it is to end, unless its account is saved first."""
-        self.dealings = trio.CancelScope()
+        self.cancel_scope = trio.CancelScope()
         """Around all that it does with the issuer and the user, but not around the save."""
         self.announced, self.ended = trio.Event(), trio.Event()
         self._expected: Expected | None = None
@@ -54,7 +90,7 @@ class Flow:
 
     def stop(self, state: Literal["cancelled", "expired"]) -> None:
         self.stopped = self.stopped or Outcome(state)
-        self.dealings.cancel()
+        self.cancel_scope.cancel()
 
     def expire_by(self, deadline: int) -> None:
         self.record = evolve(self.record, expires_at=min(self.record.expires_at, deadline))
@@ -99,7 +135,7 @@ class Flow:
             async with trio.open_nursery() as nursery:
                 if listener:
                     deliver = partial(self._take, Expected.read_address)
-                    nursery.start_soon(callback.serve, listener, deliver)
+                    nursery.start_soon(_serve, listener, deliver)
                 await self._answered.wait()
                 nursery.cancel_scope.cancel()
         return self._answer, port
@@ -107,7 +143,7 @@ class Flow:
 
 async def _listen(port: int | None) -> tuple[trio.SocketListener | None, str]:
     try:
-        (listener,) = await trio.open_tcp_listeners(port or 0, host=callback.HOST)
+        (listener,) = await trio.open_tcp_listeners(port or 0, host=HOST)
     except OSError as error:
         return None, (
             f"creche cannot listen on port {port or 0} ({os.strerror(error.errno or 0)}). "
@@ -118,39 +154,56 @@ async def _listen(port: int | None) -> tuple[trio.SocketListener | None, str]:
 
 
 def not_waiting() -> Refusal:
-    return Refusal(
-        "conflict", "login_not_waiting", "This login is not waiting for a code. Read its state."
-    )
+    detail = "This login is not waiting for a code. Read its state."
+    return Refusal("conflict", "login_not_waiting", detail)
 
 
-# How a login's intent is compared, and how long its ID is remembered.
+async def _read_target(stream: trio.SocketStream) -> str | None:
+    head = b""
+    while b"\r\n\r\n" not in head:
+        if len(head) > HEAD_BYTES_MAX or not (data := await stream.receive_some()):
+            return None
+        head += data
+    line = re.match(rb"GET (/[!-~]*) HTTP/1\.[01]\r\n", head)
+    return line[1].decode() if line else None
 
 
-RETENTION_MS = 15 * 60 * 1000
+def _page(status: str, text: str) -> bytes:
+    return (
+        f"HTTP/1.1 {status}\r\nContent-Type: text/plain; charset=utf-8\r\n"
+        "X-Content-Type-Options: nosniff\r\nCache-Control: no-store\r\nConnection: close\r\n"
+        f"Content-Length: {len(text.encode())}\r\n\r\n{text}"
+    ).encode()
 
 
-def fingerprint(daemon_key: bytes, login_id: str, request: Json) -> str:
-    """Keyed, because a form may hold a secret that is short enough to guess."""
-    key = hmac.digest(daemon_key, b"creche login intent", "sha256")
-    return hmac.digest(
-        key, json.dumps([login_id, request], sort_keys=True).encode(), "sha256"
-    ).hex()
-
-
-def _minted_at(login_id: str) -> int:
-    return UUID(login_id).int >> 80
-
-
-def forget_at(login_id: str, ended_at: int) -> int:
-    """Not before the ID would be refused as too old, which is later if its clock was fast."""
-    return max(ended_at, _minted_at(login_id)) + RETENTION_MS + 1
-
-
-def refuse_if_expired(unknown_id: str, now: int) -> None:
+def _respond(target: str | None, deliver: Callable[[str], None]) -> bytes:
+    if target is None or not target.startswith(PATH):
+        return _page("404 Not Found", "creche is waiting here for a login's callback.\n")
     try:
-        is_dated = UUID(unknown_id).version == 7
-    except ValueError:
-        return
-    if is_dated and now - _minted_at(unknown_id) > RETENTION_MS:
-        detail = "This login's ID is over 15 minutes old. Log in under a new one."
-        raise Refusal("gone", "identity_expired", detail)
+        deliver(target)
+    except Refusal as refusal:
+        return _page("400 Bad Request", f"{refusal}\n")
+    return _page("200 OK", "creche has your answer. Go back to it to see how the login ends.\n")
+
+
+async def _serve(listener: trio.SocketListener, deliver: Callable[[str], None]) -> NoReturn:
+    """`deliver` takes each request's address, and refuses a stray one."""
+    connections = trio.CapacityLimiter(CONNECTIONS_MAX)
+
+    async def attend(stream: trio.SocketStream) -> None:
+        with stream.socket, suppress(trio.BrokenResourceError):
+            with trio.move_on_after(REQUEST_SECONDS_MAX):
+                page = _respond(await _read_target(stream), deliver)
+                with trio.move_on_after(REPLY_SECONDS_MAX, shield=True):  # delivery cancels us
+                    await stream.send_all(page)
+        connections.release_on_behalf_of(stream)
+
+    async with trio.open_nursery() as nursery:
+        while True:
+            stream = await listener.accept()
+            try:
+                connections.acquire_on_behalf_of_nowait(stream)
+            except trio.WouldBlock:
+                stream.socket.close()
+            else:
+                nursery.start_soon(attend, stream)

@@ -16,9 +16,7 @@ from authlib.oauth2.rfc7636 import create_s256_code_challenge
 from owners.common.identity import Clock
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json
-from owners.oauth import callback
-from owners.oauth.callback import Expected
-from owners.oauth.flow import Flow
+from owners.oauth.flow import HOST, PATH, Expected, Flow, Parameters
 from owners.oauth.issuer import (
     Answer,
     Issuer,
@@ -121,7 +119,7 @@ async def _userinfo(issuer: Issuer, account: Account, peer: Peer) -> Json:
     return answer.body if answer.status == 200 else {}  # the token may be only for the gateway
 
 
-def _code_in(answer: callback.Parameters, peer: Peer) -> str:
+def _code_in(answer: Parameters, peer: Peer) -> str:
     peer.conceal([answer.get("code")])
     if "error" in answer:
         raise peer.refusal(answer)
@@ -129,7 +127,7 @@ def _code_in(answer: callback.Parameters, peer: Peer) -> str:
 
 
 def _redirect_uri(port: int) -> str:
-    return f"http://{callback.HOST}:{port}{callback.PATH}"
+    return f"http://{HOST}:{port}{PATH}"
 
 
 async def _by_code(flow: Flow, form: IssuerForm, issuer: Issuer, peer: Peer) -> Json:
@@ -214,7 +212,7 @@ async def _openrouter(flow: Flow, form: OpenRouterForm, peer: Peer) -> Account:
     query = {"code_challenge": create_s256_code_challenge(verifier), "key_label": "creche"} | method
 
     def url_for(port: int) -> str:
-        back = {"callback_url": f"http://localhost:{port}{callback.PATH}/{state}"}
+        back = {"callback_url": f"http://localhost:{port}{PATH}/{state}"}
         return f"{base}/auth?{urlencode(query | back if flow.kind == 'browser' else query)}"
 
     manual = "Open the URL, log in, and paste the code that the page shows."

@@ -1,9 +1,11 @@
-"""The OAuth owner: which logins exist. Its loop waits only on the store."""
+"""The OAuth owner: which logins exist. Its loop waits only on the store, and a child runs each."""
 
 import hmac
+import json
 import logging
 import math
 from typing import Any, NoReturn
+from uuid import UUID
 
 import trio
 from attrs import evolve, field, frozen
@@ -15,12 +17,13 @@ from owners.common.mailbox import Mailbox, Message
 from owners.common.refusal import Refusal, draining
 from owners.common.shapes import Json
 from owners.oauth import accounts, providers, views
-from owners.oauth.flow import Flow, fingerprint, forget_at, not_waiting, refuse_if_expired
+from owners.oauth.accounts import SAVE_RETRY_SECONDS, Tokens, load_grants
+from owners.oauth.flow import Flow, not_waiting
 from owners.oauth.issuer import Peer
 from owners.oauth.providers import Form
-from owners.oauth.running import run_flow
-from owners.oauth.tokens import SAVE_RETRY_SECONDS, Tokens
+from owners.settings.groups import Snapshot
 from owners.settings.handle import Settings
+from owners.settings.providers import Account
 from store.crash import Boundary
 from store.database import StorageError
 from store.owner import Store
@@ -32,6 +35,7 @@ log = logging.getLogger(__name__)
 
 FLOWS_MAX = 8
 FLOW_MS_MAX = 10 * 60 * 1000
+RETENTION_MS = 15 * 60 * 1000
 CALLER_WAIT_SECONDS_MAX = 5.0
 TICK_SECONDS = 1.0
 """How often the wall clock is read while anything is due. A timer would stop in a suspend."""
@@ -44,6 +48,7 @@ RECOVER = Boundary("login.recover")
 FORGET = Boundary("login.forget")
 
 _RESTARTED = Reason("daemon_restarted", "The daemon restarted during the login. Log in again.")
+_BUG = Reason("internal_error", "creche has hit a bug of its own. daemon.log has more.")
 
 
 @frozen
@@ -164,7 +169,7 @@ class OAuth:
         now = self._clock()
         found = await self._store.read(lambda db: logins.ended(db, login_id, now))
         if found is None:
-            refuse_if_expired(login_id, now)
+            _refuse_if_expired(login_id, now)
         return found
 
     async def _find(self, login_id: str) -> Flow | Login:
@@ -173,13 +178,15 @@ class OAuth:
         return found
 
     async def _admit(self, login_id: str, request: Json) -> tuple[Flow | Login, bool]:
-        sent = fingerprint(self._key, login_id, request)
+        # Keyed, because a form may hold a secret that is short enough to guess.
+        key = hmac.digest(self._key, b"creche login intent", "sha256")
+        intent = json.dumps([login_id, request], sort_keys=True).encode()
+        sent = hmac.digest(key, intent, "sha256").hex()
         if found := await self._look_up(login_id):
             record = found.record if isinstance(found, Flow) else found
             if not hmac.compare_digest(record.fingerprint, sent):
-                raise Refusal(
-                    "conflict", "login_conflict", "This ID is another login's. Use a new one."
-                )
+                detail = "This ID is another login's. Use a new one."
+                raise Refusal("conflict", "login_conflict", detail)
             return found, False
         identity.require_fresh(login_id, now := self._clock())
         kind, form = providers.read_request(request)
@@ -188,17 +195,15 @@ class OAuth:
         if sum(not flow.stopped for flow in self._flows.values()) >= FLOWS_MAX:
             detail = f"{FLOWS_MAX} logins are under way. Finish or cancel one first."
             raise Refusal("full", "too_many_logins", detail)
-        expires_at = now + FLOW_MS_MAX
-        record = Login(
-            login_id, request["provider"], sent, expires_at, forget_at(login_id, expires_at)
-        )
+        ends = now + FLOW_MS_MAX
+        record = Login(login_id, request["provider"], sent, ends, _forget_at(login_id, ends))
         await self._put(ADMIT, record)
         flow = self._flows[login_id] = Flow(record, kind)
         self._nursery.start_soon(self._run, flow, form)
         return flow, True
 
     async def _run(self, flow: Flow, form: Form) -> None:
-        outcome = await run_flow(flow, form, Peer(self._clients), self._settings, self._clock)
+        outcome = await self._log_in(flow, form)
         while not flow.ended.is_set():
             try:
                 await self._mailbox.report(_Ended(flow, outcome))
@@ -208,8 +213,49 @@ class OAuth:
             except Refusal:  # the owner is stopping, and the next one will find the record
                 return
 
+    async def _log_in(self, flow: Flow, form: Form) -> Outcome:
+        """The child alone decides the outcome, so the outcome is what happened."""
+        try:
+            account = None
+            with flow.cancel_scope:
+                await load_grants()
+                from owners.oauth.grants import log_in
+
+                account = await log_in(flow, form, Peer(self._clients), self._clock)
+            if account is None:
+                return flow.stopped or Outcome("expired")
+            flow.go_on("Saving the account.")
+            return await self._save(flow, evolve(account, login_id=flow.record.id))
+        except Refusal as refusal:
+            failure = refusal.reason
+        except Exception:
+            log.exception("A login failed")
+            failure = _BUG
+        return flow.stopped or Outcome("failed", failure=failure)
+
+    async def _save(self, flow: Flow, account: Account) -> Outcome:
+        """A save that reports an error may yet be completed, so only a later reading can tell."""
+
+        def decide(now: Snapshot) -> Json:
+            is_settled = flow.stopped or accounts.saved_by(now, flow.record.id)
+            return {} if is_settled else accounts.add(now, account)
+
+        while True:
+            try:
+                saved = await self._settings.amend_credentials(decide)
+            except (StorageError, Refusal) as error:
+                if isinstance(error, Refusal) and error.is_final:
+                    raise
+                flow.progress = f"Still trying to save the account. {error}"
+                await trio.sleep(SAVE_RETRY_SECONDS)
+            else:
+                if account_id := accounts.saved_by(saved, flow.record.id):
+                    return Outcome("complete", account_id)
+                assert flow.stopped is not None
+                return flow.stopped
+
     def _ending(self, login: Login, outcome: Outcome) -> Login:
-        return evolve(login, outcome=outcome, forget_at=forget_at(login.id, self._clock()))
+        return evolve(login, outcome=outcome, forget_at=_forget_at(login.id, self._clock()))
 
     async def _put(self, boundary: Boundary, *records: Login) -> tuple[Login, ...]:
         # Noted first, since a commit that reports an error may be on disk all the same.
@@ -252,6 +298,25 @@ class OAuth:
                 is_idle = not self._flows and self._forget_at == math.inf
                 tick = math.inf if is_idle else trio.current_time() + TICK_SECONDS
                 await self._mailbox.handle_next(self._handle, tick)
+
+
+def _minted_at(login_id: str) -> int:
+    return UUID(login_id).int >> 80
+
+
+def _forget_at(login_id: str, ended_at: int) -> int:
+    """Not before the ID would be refused as too old, which is later if its clock was fast."""
+    return max(ended_at, _minted_at(login_id)) + RETENTION_MS + 1
+
+
+def _refuse_if_expired(unknown_id: str, now: int) -> None:
+    try:
+        is_dated = UUID(unknown_id).version == 7
+    except ValueError:
+        return
+    if is_dated and now - _minted_at(unknown_id) > RETENTION_MS:
+        detail = "This login's ID is over 15 minutes old. Log in under a new one."
+        raise Refusal("gone", "identity_expired", detail)
 
 
 async def _briefly(event: trio.Event) -> bool:

@@ -1,4 +1,6 @@
-"""Speaking to an issuer: bounded in size and time, and careful with what it says."""
+"""Speaking to an issuer, and finding its endpoints: bounded in size and time, and careful with
+what it says.
+"""
 
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote, quote_plus, urlsplit
@@ -20,6 +22,7 @@ BODY_BYTES_MAX = 256 * 1024
 QUOTE_CHARS_MAX = 300
 TOKEN_CHARS_MAX = 32 * 1024
 UNTRUSTED = "issuer_untrusted"
+USUAL_SCOPES = ("openid", "profile", "email", "offline_access")
 
 
 def failure(code: str, detail: str) -> Refusal:
@@ -52,6 +55,16 @@ class Answer:
     status: int
     body: Json = field(repr=False)
     """Empty unless it was a JSON object."""
+
+
+@frozen(repr=False)
+class Issuer:
+    url: str
+    start_endpoint: str
+    """Of authorization, or of device authorization, as the flow needs."""
+    userinfo_endpoint: str | None
+    client: Client
+    scope: str | None
 
 
 class Peer:
@@ -123,22 +136,6 @@ class Peer:
         except orjson.JSONDecodeError:
             document = None
         return Answer(response.status_code, document if isinstance(document, dict) else {})
-
-
-# Finding an issuer's endpoints, and what it supports.
-
-
-USUAL_SCOPES = ("openid", "profile", "email", "offline_access")
-
-
-@frozen(repr=False)
-class Issuer:
-    url: str
-    start_endpoint: str
-    """Of authorization, or of device authorization, as the flow needs."""
-    userinfo_endpoint: str | None
-    client: Client
-    scope: str | None
 
 
 def is_same_issuer(ours: str, theirs: object) -> bool:

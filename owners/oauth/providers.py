@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from attrs import field, frozen
+from attrs import NOTHING, field, fields, frozen
 from attrs.validators import ge, le, max_len, optional
 
 from owners.common.forms import form_field
@@ -17,31 +17,40 @@ OPENROUTER_URL = "https://openrouter.ai"
 VALUE_CHARS_MAX = 1024
 PORT_MAX = 65535
 
-_short: Any = max_len(VALUE_CHARS_MAX)
-_url: Any = [_short, safe_url]
+_UNDISCOVERED = "Only for an issuer that publishes no discovery document."
+_FIXED_PORT = "If the client is registered with a fixed one: http://127.0.0.1:PORT/callback."
+
+_short: Any = [max_len(VALUE_CHARS_MAX)]
+_url: Any = [*_short, safe_url]
+_port: Any = [ge(1), le(PORT_MAX)]
 
 
-def _optional(*validators: Any) -> Any:
-    return field(default=None, validator=optional(list(validators)))
+def _ask(label: str, about: str, checks: Any = _short, default: Any = None, **how: Any) -> Any:
+    """A field, with what a client needs to ask its user for it."""
+    shown = {"label": label, "description": about, "default": default, **how}
+    default = NOTHING if how.get("required") else default
+    return field(default=default, validator=optional(checks), metadata=shown)
 
 
 @frozen(repr=False)
 class IssuerForm:
-    issuer: str = field(validator=_url)
-    client_id: str = field(validator=_short)
-    client_secret: str | None = _optional(_short)
-    scope: str | None = _optional(_short)
-    audience: str | None = _optional(_short)
-    callback_port: int | None = _optional(ge(1), le(PORT_MAX))
-    label: str | None = _optional(max_len(LABEL_CHARS_MAX))
-    authorization_endpoint: str | None = _optional(*_url)
-    token_endpoint: str | None = _optional(*_url)
-    device_authorization_endpoint: str | None = _optional(*_url)
+    issuer: str = _ask("Issuer", "Its URL.", _url, required=True)
+    client_id: str = _ask("Client ID", "As registered at the issuer.", required=True)
+    client_secret: str | None = _ask("Client secret", "If the client has one.", type="secret")
+    scope: str | None = _ask("Scope", "Names with spaces between them.")
+    audience: str | None = _ask("Audience", "The API that the token is for, if it must be named.")
+    callback_port: int | None = _ask(
+        "Callback port", _FIXED_PORT, _port, type="integer", minimum=1, maximum=PORT_MAX
+    )
+    label: str | None = _ask("Label", "A name for the account.", [max_len(LABEL_CHARS_MAX)])
+    authorization_endpoint: str | None = _ask("Authorization endpoint", _UNDISCOVERED, _url)
+    token_endpoint: str | None = _ask("Token endpoint", _UNDISCOVERED, _url)
+    device_authorization_endpoint: str | None = _ask("Device endpoint", _UNDISCOVERED, _url)
 
 
 @frozen
 class OpenRouterForm:
-    base_url: str = field(default=OPENROUTER_URL, validator=_url)
+    base_url: str = _ask("Base URL", "Where OpenRouter is.", _url, OPENROUTER_URL)
 
 
 Form = IssuerForm | OpenRouterForm
@@ -54,10 +63,11 @@ class Provider:
     flows: tuple[FlowKind, ...]
     """The first is the default."""
     form: type[IssuerForm] | type[OpenRouterForm]
-    fields: list[Json]
 
+    @property
+    def fields(self) -> list[Json]:
+        return [form_field(each.name, **each.metadata) for each in fields(self.form)]
 
-_UNDISCOVERED = "Only for an issuer that publishes no discovery document."
 
 PROVIDERS: Mapping[str, Provider] = {
     "oauth": Provider(
@@ -65,34 +75,12 @@ PROVIDERS: Mapping[str, Provider] = {
         "Any issuer at which you have a client ID, such as the one before a company's gateway.",
         ("browser", "manual", "device"),
         IssuerForm,
-        [
-            form_field("issuer", "Issuer", "Its URL.", required=True),
-            form_field("client_id", "Client ID", "As registered at the issuer.", required=True),
-            form_field("client_secret", "Client secret", "If the client has one.", type="secret"),
-            form_field("scope", "Scope", "Names with spaces between them."),
-            form_field(
-                "audience", "Audience", "The API that the token is for, if it must be named."
-            ),
-            form_field(
-                "callback_port",
-                "Callback port",
-                "If the client is registered with a fixed one: http://127.0.0.1:PORT/callback.",
-                type="integer",
-                minimum=1,
-                maximum=PORT_MAX,
-            ),
-            form_field("label", "Label", "A name for the account."),
-            form_field("authorization_endpoint", "Authorization endpoint", _UNDISCOVERED),
-            form_field("token_endpoint", "Token endpoint", _UNDISCOVERED),
-            form_field("device_authorization_endpoint", "Device endpoint", _UNDISCOVERED),
-        ],
     ),
     "openrouter": Provider(
         "OpenRouter",
         "Makes an API key in your OpenRouter account.",
         ("browser", "manual"),
         OpenRouterForm,
-        [form_field("base_url", "Base URL", "Where OpenRouter is.", default=OPENROUTER_URL)],
     ),
 }
 

@@ -34,19 +34,10 @@ def account(settings: Snapshot, account_id: str) -> Json:
 
 
 def auth(settings: Snapshot) -> Json:
-    return {
-        "providers": [
-            {
-                "id": id,
-                "label": it.label,
-                "detail": it.detail,
-                "flows": it.flows,
-                "fields": it.fields,
-            }
-            for id, it in PROVIDERS.items()
-        ],
-        "accounts": [account(settings, id) for id in settings.secrets.accounts],
-    }
+    shown = ("label", "detail", "flows", "fields")
+    providers = [{"id": id} | {k: getattr(it, k) for k in shown} for id, it in PROVIDERS.items()]
+    known = [account(settings, id) for id in settings.secrets.accounts]
+    return {"providers": providers, "accounts": known}
 
 
 def login(found: Flow | Login, settings: Snapshot) -> Json:

@@ -83,8 +83,6 @@ class SettingsFiles:
             decided = {name: parse(data) for name, data in self._read_record().items()}
         except FileNotFoundError:
             decided = {}
-        except ValueError as error:
-            raise self._untrusted(error) from None
         return {name: decided[name] if name in decided else self._load(name) for name in _CHECKS}
 
     def save(self, documents: Documents) -> None:
@@ -175,22 +173,22 @@ class SettingsFiles:
             self._record.unlink()
             sync_directory(self._home)  # a record that came back would undo later edits
 
-    def _untrusted(self, why: ValueError) -> InvalidSettings:
-        return InvalidSettings(
-            f"The recovery record {self._record} cannot be trusted: {why}. Check that "
-            f"{SETTINGS} and {CREDENTIALS} agree, then delete the record."
-        )
-
     def _recover(self) -> None:
-        try:
-            contents = self._read_record()
-        except ValueError as error:
-            raise self._untrusted(error) from None
+        contents = self._read_record()
         sync_directory(self._home)  # the save may have stopped just short of this
         self._stage(contents)
         self._install(list(contents))
 
     def _read_record(self) -> dict[str, bytes]:
+        try:
+            return self._checked_record()
+        except ValueError as why:
+            raise InvalidSettings(
+                f"The recovery record {self._record} cannot be trusted: {why}. Check that "
+                f"{SETTINGS} and {CREDENTIALS} agree, then delete the record."
+            ) from None
+
+    def _checked_record(self) -> dict[str, bytes]:
         status = self._record.lstat()
         if not stat.S_ISREG(status.st_mode):
             raise ValueError("it is not a plain file")

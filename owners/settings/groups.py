@@ -1,26 +1,69 @@
-"""The settings groups and the secrets beside them, as rules over the two documents."""
+"""The two documents: their groups, the secrets beside them, and what a patch makes of them.
+
+A profile and an MCP definition are both entries: each has public fields in one document and secrets
+in the other, under the same name. The rules that keep those secrets hold here, for every client.
+"""
 
 import hmac
 import os
 from collections.abc import Collection, Iterator
 
 import orjson
-from attrs import Factory, field, fields_dict, frozen
+from attrs import Factory, evolve, field, fields_dict, frozen
 from attrs.validators import deep_iterable, max_len
 
-from owners.common.shapes import Json, strict, structure
+from owners.common.shapes import Json, merge_patch, strict, structure
 from owners.common.text import meant, squashed
 from owners.settings import cache_policies, mcp, providers, rules
 from owners.settings.mcp import Mcp, McpSecrets, Server
 from owners.settings.policy import Approvals, Budget, Policy
 from owners.settings.providers import Account, Providers, ProviderSecrets
-from owners.settings.secrets import Grant
+from owners.settings.secrets import Grant, made_secret, without_echoes
 
 SETTINGS, CREDENTIALS = "settings.json", "creds.json"
 Documents = dict[str, Json]
 """The contents of the two files, by name."""
 
 ACCOUNTS_MAX = 200
+GROUPS = ("providers", "mcp", "extensions", "capabilities", "models", "ui")
+FOREIGN_PREFIX = "x-"
+
+_COLLECTIONS = {"providers": "profiles", "mcp": "definitions"}
+
+# Where a section that has gone astray belongs.
+_IN_THE_POLICY = {
+    **{name: f"policy.approvals.{name}" for name in fields_dict(Approvals)},
+    **{name: f"policy.budget.{name}" for name in fields_dict(Budget)},
+    **{name: f"policy.{name}" for name in fields_dict(Policy)},
+}
+_OF_OTHER_AGENTS = {
+    "permissions": "policy.approvals",
+    "approval_policy": "policy.approvals.mode",
+    "auto_approve": "policy.approvals.mode",
+    "require_approval": "policy.approvals.mode",
+    "default_mode": "policy.approvals.mode",
+    "ask": "policy.approvals.mode",
+    "disallowed_tools": "policy.approvals.deny",
+    "sandbox_mode": "policy.sandbox",
+    "network": "policy.sandbox_network",
+    "max_budget_usd": "policy.budget.usd",
+    "budget_usd": "policy.budget.usd",
+    "limits": "policy.budget",
+    "max_turns": "policy.budget.steps",
+}
+_PLACES = {
+    "policy": "policy",
+    "policies": "policy",
+    "disabled_tools": "mcp.definitions.NAME.disabled_tools",
+    **_IN_THE_POLICY,
+    **_OF_OTHER_AGENTS,
+}
+# Any program might have a field of one of these names.
+_COMMON_WORDS = {
+    *("mode", "default_mode", "tokens", "steps", "limits", "timeout_seconds", "network"),
+    "notify_command",
+}
+_TELLING = {squashed(name): _PLACES[name] for name in _PLACES.keys() - _COMMON_WORDS}
 
 
 @frozen
@@ -59,9 +102,6 @@ class Groups:
     """Not one of the protocol's groups, so it has a route of its own."""
 
 
-GROUPS = ("providers", "mcp", "extensions", "capabilities", "models", "ui")
-
-
 @frozen(repr=False)
 class Secrets:
     providers: dict[str, ProviderSecrets] = Factory(dict)
@@ -69,9 +109,41 @@ class Secrets:
     accounts: dict[str, Account] = field(factory=dict, validator=max_len(ACCOUNTS_MAX))
 
 
+def _keys(value: object) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            yield from (*key.split("."), *_keys(inner))
+
+
+def _place_of(name: str, value: object) -> str | None:
+    places = {group: group for group in fields_dict(Groups)} | _PLACES
+    if ours := meant(name, places):
+        return places[ours]
+    inside = (_TELLING.get(squashed(key)) for key in _keys({name: value}))
+    return max(filter(None, inside), key=len, default=None)
+
+
+def _refuse_strays(document: Json, known: Collection[str]) -> None:
+    """Raises ValueError for a section that is not `known`, but looks meant for settings.json.
+
+    Another program's is kept and ignored. To ignore ours would run what its author meant to stop.
+    """
+    for name, value in document.items():
+        if name in known or name.startswith(FOREIGN_PREFIX):
+            continue
+        if place := _place_of(name, value):
+            first, *inner = place.split(".")
+            nested = "".join(f'{{"{part}": ' for part in inner) + "..." + "}" * len(inner)
+            raise ValueError(
+                f'{name[:100]!r} would have no effect where it is. Its place is "{first}": '
+                f"{nested}, at the top of settings.json. If it is another program's, begin its "
+                f"name with {FOREIGN_PREFIX}"
+            )
+
+
 def _sections(document: Json, names: Collection[str]) -> Json:
     """Sections that are not ours are kept on disk, and otherwise ignored."""
-    refuse_strays(document, names, fields_dict(Groups))
+    _refuse_strays(document, names)
     return {name: document[name] for name in names if name in document}
 
 
@@ -144,72 +216,94 @@ class Snapshot:
         return self.sign([group, getattr(self.groups, group), getattr(self.secrets, group, None)])
 
 
-# Telling another program's section of a settings file from one of ours that has gone astray.
-#
-# The first is kept and ignored. To ignore the second would run what its author meant to stop.
+def reading(documents: Documents, earlier: Snapshot) -> Snapshot:
+    public, secrets = read_groups(documents[SETTINGS]), read_secrets(documents[CREDENTIALS])
+    return evolve(earlier, groups=public, secrets=secrets)
 
 
-FOREIGN_PREFIX = "x-"
-
-_IN_THE_POLICY = {
-    **{name: f"policy.approvals.{name}" for name in fields_dict(Approvals)},
-    **{name: f"policy.budget.{name}" for name in fields_dict(Budget)},
-    **{name: f"policy.{name}" for name in fields_dict(Policy)},
-}
-_OF_OTHER_AGENTS = {
-    "permissions": "policy.approvals",
-    "approval_policy": "policy.approvals.mode",
-    "auto_approve": "policy.approvals.mode",
-    "require_approval": "policy.approvals.mode",
-    "default_mode": "policy.approvals.mode",
-    "ask": "policy.approvals.mode",
-    "disallowed_tools": "policy.approvals.deny",
-    "sandbox_mode": "policy.sandbox",
-    "network": "policy.sandbox_network",
-    "max_budget_usd": "policy.budget.usd",
-    "budget_usd": "policy.budget.usd",
-    "limits": "policy.budget",
-    "max_turns": "policy.budget.steps",
-}
-_PLACES = {
-    "policy": "policy",
-    "policies": "policy",
-    "disabled_tools": "mcp.definitions.NAME.disabled_tools",
-    **_IN_THE_POLICY,
-    **_OF_OTHER_AGENTS,
-}
-# Any program might have a field of one of these names.
-_COMMON_WORDS = {
-    *("mode", "default_mode", "tokens", "steps", "limits", "timeout_seconds", "network"),
-    "notify_command",
-}
-_TELLING = {squashed(name): _PLACES[name] for name in _PLACES.keys() - _COMMON_WORDS}
+def _entries(settings: Snapshot, group: str) -> Json:
+    entries: Json = getattr(getattr(settings.groups, group), _COLLECTIONS[group])
+    return entries
 
 
-def _keys(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, inner in value.items():
-            yield from (*key.split("."), *_keys(inner))
+def _noting(credentials: Json, group: str, name: str, given_for: str | None) -> Json:
+    """With nothing to be for, an entry has no secrets left, and goes."""
+    noted: Json = merge_patch(credentials, {group: {name: given_for and {"given_for": given_for}}})
+    return noted
 
 
-def _place_of(name: str, value: object, groups: Collection[str]) -> str | None:
-    places = {group: group for group in groups} | _PLACES
-    if ours := meant(name, places):
-        return places[ours]
-    inside = (_TELLING.get(squashed(key)) for key in _keys({name: value}))
-    return max(filter(None, inside), key=len, default=None)
+def with_grants_noted(credentials: Json, settings: Snapshot) -> Json:
+    """creds.json, once it says what each secret that was written by hand is for."""
+    for group in _COLLECTIONS:
+        for name in _entries(settings, group):
+            if (grant := settings.grant(group, name)).due != grant.given_for:
+                credentials = _noting(credentials, group, name, grant.due)
+    return credentials
 
 
-def refuse_strays(document: Json, known: Collection[str], groups: Collection[str]) -> None:
-    """Raises ValueError for a section that is not `known`, but looks meant for settings.json."""
-    for name, value in document.items():
-        if name in known or name.startswith(FOREIGN_PREFIX):
-            continue
-        if place := _place_of(name, value, groups):
-            first, *inner = place.split(".")
-            nested = "".join(f'{{"{part}": ' for part in inner) + "..." + "}" * len(inner)
-            raise ValueError(
-                f'{name[:100]!r} would have no effect where it is. Its place is "{first}": '
-                f"{nested}, at the top of settings.json. If it is another program's, begin its "
-                f"name with {FOREIGN_PREFIX}"
-            )
+def apply_patch(documents: Documents, before: Snapshot, group: str, patch: Json) -> Documents:
+    """The complete replacement of each file that the patch touches. Raises ValueError."""
+    if group not in _COLLECTIONS:
+        return {SETTINGS: merge_patch(documents[SETTINGS], {group: patch})}
+    collection = _COLLECTIONS[group]
+    public: Json = {}
+    given: Json = {}
+    credentials = documents[CREDENTIALS]
+    for name, entry in patch.get(collection, {}).items():
+        # A new entry must not inherit the secrets of a namesake that was deleted by hand.
+        if entry is None or name not in _entries(before, group):
+            public[name], credentials = None, _noting(credentials, group, name, None)
+        if entry is not None:
+            given[name], public[name], secret = _split(before, group, name, entry)
+            credentials = merge_patch(credentials, {group: {name: secret}})
+    rest = {key: patch[key] for key in patch.keys() & {"default_profile"}}
+    settings = merge_patch(documents[SETTINGS], {group: rest | {collection: public}})
+
+    after = reading({SETTINGS: settings, CREDENTIALS: credentials}, before)
+    for name, entry in given.items():
+        grant = before.grant(group, name) if name in _entries(before, group) else None
+        try:
+            if group == "mcp":
+                _check_definition(before, after, name, patch.get("allow_public_secrets", False))
+            else:
+                _check_profile(after, name)
+            given_for = after.grant(group, name).patched(grant, entry)
+        except ValueError as error:
+            raise ValueError(f"in {name!r}, {error}") from None
+        credentials = _noting(credentials, group, name, given_for)
+    return {SETTINGS: settings, CREDENTIALS: credentials}
+
+
+def _split(before: Snapshot, group: str, name: str, patch: Json) -> tuple[Json, Json, Json]:
+    """What an entry's patch really gives, and then its parts for each file."""
+    kind = mcp if group == "mcp" else providers
+    old: Json = strict.unstructure(_entries(before, group).get(name, {}))
+    secrets: Json = strict.unstructure(getattr(before.secrets, group).get(name, {})) if old else {}
+    given = without_echoes(patch, old, kind.masked(old)) if old else patch
+    public = dict(made_secret(given, kind.exposed(merge_patch(old, given)), secrets))
+    secret = public.pop("secrets", {})
+    if "api_key" in public:
+        secret = secret | {"api_key": public.pop("api_key")}
+    if group == "mcp" and not old:
+        public = {"transport": "http" if patch.get("url") else "stdio"} | public
+    return given, public, secret
+
+
+def _check_profile(after: Snapshot, name: str) -> None:
+    profile, secrets = after.groups.providers.profiles[name], after.provider_secrets(name)
+    account = after.secrets.accounts.get(account_id := profile.account_id or "")
+    if account_id and account is None:
+        raise ValueError("the 'account_id' names no account; log in first")
+    if account and not (profile.endpoint or account.endpoint):
+        raise ValueError("the 'endpoint' that its account's token is for is missing")
+    if account_id and secrets.api_key:
+        raise ValueError("there are both a key and an account; null one of them")
+    providers.require_one_source(profile, secrets)
+
+
+def _check_definition(before: Snapshot, after: Snapshot, name: str, is_allowed: bool) -> None:
+    old, new = before.groups.mcp.definitions.get(name), after.groups.mcp.definitions[name]
+    mcp.require_one_source(new, after.mcp_secrets(name))
+    mcp.require_clean_address(
+        strict.unstructure(new), strict.unstructure(old), is_allowed=is_allowed
+    )

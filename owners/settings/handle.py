@@ -12,9 +12,17 @@ from owners.common.refusal import Refusal, invalid
 from owners.common.secrets import redact
 from owners.common.shapes import Json, merge_patch
 from owners.settings.files import SettingsFiles
-from owners.settings.groups import CREDENTIALS, Documents, Groups, Secrets, Snapshot
+from owners.settings.groups import (
+    CREDENTIALS,
+    Documents,
+    Groups,
+    Secrets,
+    Snapshot,
+    apply_patch,
+    reading,
+    with_grants_noted,
+)
 from owners.settings.mcp import Server
-from owners.settings.patching import apply_patch, reading, with_grants_noted
 from store.files import Held
 
 RETIRED_SECRETS_MAX = 1000

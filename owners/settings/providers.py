@@ -13,7 +13,31 @@ from owners.common.shapes import Json, strict
 from owners.settings import rules
 from owners.settings.secrets import HIDDEN, Exposed, Grant, is_secret, origin, to_withhold
 
+Protocol = Literal["chat_completions", "responses", "anthropic"]
+
+DEFAULT_ENDPOINTS: Mapping[Protocol, str] = {
+    "chat_completions": "https://api.openai.com/v1",
+    "responses": "https://api.openai.com/v1",
+    "anthropic": "https://api.anthropic.com/v1",
+}
+
 LABEL_CHARS_MAX = 256
+PROFILES_MAX = 200
+PRICES_MAX = 200
+EXTRAS_MAX = 100
+BODY_LEVELS_MAX = 16
+PRICE_USD_MAX = 10**6
+TOKENS_MAX = 10**9
+TIMEOUT_MS_MAX = 24 * 3600 * 1000
+
+_tokens: Any = optional([ge(1), le(TOKENS_MAX)])
+_timeout: Any = optional([ge(1), le(TIMEOUT_MS_MAX)])
+_dollars: Any = [ge(0), le(PRICE_USD_MAX)]
+
+_EXTRAS = ("headers", "query", "body")
+_OWN_HEADERS = {"host", "connection", "content-length", "content-type", "transfer-encoding"}
+_OWN_HEADERS |= {"accept", "accept-encoding"}
+_OWN_FIELDS = {"model", "stream", "messages", "input", "system", "instructions", "tools"}
 
 
 def is_safe_url(url: str) -> bool:
@@ -61,32 +85,6 @@ class Account:
     def secrets(self) -> Iterator[str]:
         client_secret = self.client.secret if self.client else None
         yield from filter(None, (self.access_token, self.refresh_token, client_secret))
-
-
-Protocol = Literal["chat_completions", "responses", "anthropic"]
-
-DEFAULT_ENDPOINTS: Mapping[Protocol, str] = {
-    "chat_completions": "https://api.openai.com/v1",
-    "responses": "https://api.openai.com/v1",
-    "anthropic": "https://api.anthropic.com/v1",
-}
-
-PROFILES_MAX = 200
-PRICES_MAX = 200
-EXTRAS_MAX = 100
-BODY_LEVELS_MAX = 16
-PRICE_USD_MAX = 10**6
-TOKENS_MAX = 10**9
-TIMEOUT_MS_MAX = 24 * 3600 * 1000
-
-_tokens: Any = optional([ge(1), le(TOKENS_MAX)])
-_timeout: Any = optional([ge(1), le(TIMEOUT_MS_MAX)])
-_dollars: Any = [ge(0), le(PRICE_USD_MAX)]
-
-_EXTRAS = ("headers", "query", "body")
-_OWN_HEADERS = {"host", "connection", "content-length", "content-type", "transfer-encoding"}
-_OWN_HEADERS |= {"accept", "accept-encoding"}
-_OWN_FIELDS = {"model", "stream", "messages", "input", "system", "instructions", "tools"}
 
 
 def _base_url(_: object, __: "Attribute[Any]", url: str) -> None:

@@ -1,4 +1,7 @@
-"""Which values are secret, and where each may go."""
+"""Which values are secret, and where each may go.
+
+A secret is hidden in tool output, so not every value can be one.
+"""
 
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -8,9 +11,6 @@ from attrs import frozen
 
 from owners.common.shapes import Json
 from owners.settings.rules import looks_private
-
-# Telling a credential from the rest. A secret is hidden in tool output, so not all can be one.
-
 
 HIDDEN = "***"
 WORDLIKE_CHARS_MAX = 7
@@ -36,6 +36,7 @@ _NO_SECRET = re.compile(r"(?i)true|false|none|\$\{\w+\}|\$[A-Z_]+|")
 
 # A password such as "postgres" is kept private, but to hide it everywhere would mangle code.
 _PLAIN_WORD = re.compile("[a-z]{1,12}")
+_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 
 Exposed = list[tuple[str, str, object]]
 """The public values that seem to be credentials: each one's map, name and value."""
@@ -132,16 +133,6 @@ def made_secret(patch: Json, exposed: Exposed, saved: Json) -> Json:
     return patch
 
 
-# A secret goes only to the origin, or the command, that it was given for.
-#
-# creds.json records that beside the secrets, as `given_for`. So a patch that would move them is
-# refused, and after an edit of settings.json by hand they are held back. Secrets that have no such
-# record yet are for wherever they are first seen to go.
-
-
-_DEFAULT_PORTS = {"http": ":80", "https": ":443"}
-
-
 def origin(url: str) -> str:
     parts = urlsplit(url.lower())
     return f"{parts.scheme}://{parts.netloc.removesuffix(_DEFAULT_PORTS[parts.scheme])}"
@@ -149,7 +140,12 @@ def origin(url: str) -> str:
 
 @frozen(repr=False)
 class Grant:
-    """What a profile or an MCP server would be sent in confidence."""
+    """What a profile or an MCP server would be sent in confidence.
+
+    A secret goes only to the origin, or the command, that it was given for. creds.json records that
+    as `given_for`. So a patch that would move it is refused, and after an edit of settings.json by
+    hand it is held back. One that has no such record yet is for wherever it is first seen to go.
+    """
 
     secrets: Collection[str]
     """Not their values, but their names in a patch, such as "api_key" or "headers.Cookie"."""

@@ -14,7 +14,7 @@ from attrs import evolve
 from owners.common.clients import CONNECT_SECONDS_MAX, Clients, Untrusted
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json, merge_patch
-from owners.oauth.tokens import login_required
+from owners.oauth.accounts import login_required
 from owners.runtime.models import failures, limits
 from owners.runtime.models.events import CallDelta, Failure, Finished, ModelEvent, TextDelta
 from owners.runtime.models.frames import Frame, FrameTooLarge, Splitter

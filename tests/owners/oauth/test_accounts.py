@@ -8,7 +8,7 @@ import httpx2
 import pytest
 import trio
 
-from owners.oauth import tokens
+from owners.oauth import accounts
 from owners.settings.files import SettingsFiles
 from store.database import StorageError
 from tests.support import contract
@@ -103,14 +103,14 @@ async def test_five_sessions_share_one_refresh_that_is_saved_before_use(
     model.script = obliging
     sessions = [await api.create(workspace) for _ in range(5)]
     await turn(sessions[0])  # so that the list of models is known
-    model.script, bearer = None, tokens.Tokens._good_token
+    model.script, bearer = None, accounts.Tokens._good_token
     arrivals, arrived = trio.open_memory_channel(10)
 
     async def counted(*arguments):
         arrivals.send_nowait(None)
         return await bearer(*arguments)
 
-    monkeypatch.setattr(tokens.Tokens, "_good_token", counted)
+    monkeypatch.setattr(accounts.Tokens, "_good_token", counted)
     _, release = issuer.hold("/token")
     later(HOUR_MS - 20_000)
     for session in sessions:
@@ -223,8 +223,10 @@ async def test_each_user_and_audience_has_an_account(api, issuer, sends_id_token
 async def test_a_refresh_outlives_an_interrupt_and_a_stop(
     daemon, account, issuer, model, session, home, monkeypatch
 ):
-    winding_down, wait_idle = trio.Event(), tokens.Tokens.wait_idle
-    monkeypatch.setattr(tokens.Tokens, "wait_idle", lambda it: winding_down.set() or wait_idle(it))
+    winding_down, wait_idle = trio.Event(), accounts.Tokens.wait_idle
+    monkeypatch.setattr(
+        accounts.Tokens, "wait_idle", lambda it: winding_down.set() or wait_idle(it)
+    )
     reached, release = issuer.hold("/token")
     sent = await session.send("hi")
     await (await model.asked()).refuse(401, "Expired.")
@@ -251,7 +253,7 @@ async def test_a_rotated_token_is_held_until_it_can_be_saved(
         real(*arguments)
 
     monkeypatch.setattr(SettingsFiles, "save", save)
-    monkeypatch.setattr(tokens, "SAVE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(accounts, "SAVE_RETRY_SECONDS", 0.01)
     model.script = obliging
     later()
     assert (await turn(session))["state"] == "completed"

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 import trio
 
-from owners.oauth import grants, handle, running
+from owners.oauth import grants, handle
 from owners.settings.files import SettingsFiles
 from store.database import StorageError
 from tests.support.api import new_id
@@ -268,7 +268,7 @@ async def test_a_cancel_after_the_save_leaves_the_login_complete(nursery, api, i
 
 
 async def test_a_login_waits_for_settings_that_are_being_edited(api, issuer, home, monkeypatch):
-    monkeypatch.setattr(running, "SAVE_RETRY_SECONDS", 0.01)
+    monkeypatch.setattr(handle, "SAVE_RETRY_SECONDS", 0.01)
     login = Login(api, issuer.values)
     back, good = issuer.approve((await login.begin())["url"]), (home / "creds.json").read_text()
     (home / "creds.json").write_text("{")
