@@ -1,4 +1,4 @@
-"""Anthropic Messages."""
+"""Anthropic Messages: a prompt as its request, and its stream as events."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -9,39 +9,19 @@ import orjson
 from attrs import Factory, define
 
 from owners.common.shapes import Json
-from owners.runtime.models import features
-from owners.runtime.models.decoding import (
-    Decoder,
-    arguments_text,
-    counter,
-    identifier,
-    latest,
-    mend_arguments,
-    reported_cost,
-    text,
-)
+from owners.runtime.models import decoding, features, projection
+from owners.runtime.models.decoding import Decoder, arguments_text, counter, identifier, text
 from owners.runtime.models.events import CallDelta, ModelEvent, PrivateData, TextDelta, Tokens
 from owners.runtime.models.features import Feature, may_hint
-from owners.runtime.models.projection import (
-    AssistantMessage,
-    Conversation,
-    Exchange,
-    Part,
-    Speech,
-    Thought,
-    UserMessage,
-)
-from owners.runtime.models.prompt import SECONDS, Prompt
+from owners.runtime.models.projection import AssistantMessage, Exchange, Prompt, UserMessage
 from owners.runtime.models.target import Target
 from owners.tools.declaration import Tool
 from store.tables.images import Image
 
-# A prompt as an Anthropic Messages request.
-
-
 SAFE_OUTPUT_TOKENS = 4096
 """A cap that every model allows. The protocol has no way to leave it out."""
 THINKING_TOKENS_MIN = 1024
+CACHE_SECONDS = 300
 
 # After version 4, Claude thinks by default, but shows none of it unless asked. To ask any other
 # model might start it thinking, at a price.
@@ -54,6 +34,7 @@ _THINKING_TOKENS = {
     "xhigh": 24576,
     "max": 32768,
 }
+_PROMPT_COUNTERS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
@@ -61,7 +42,7 @@ def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
     if Feature.OUTPUT_CAP in avoid:
         cap = min(cap, SAFE_OUTPUT_TOKENS)
     request: Json = {"model": target.model, "stream": True, "max_tokens": cap}
-    request |= _thinking(target, cap, prompt.conversation, avoid)
+    request |= _thinking(target, cap, prompt, avoid)
     if prompt.tools:
         request["tools"] = [_tool(tool, avoid) for tool in prompt.tools]
     if prompt.system.strip():
@@ -94,13 +75,13 @@ def cache_marks(prompt: Prompt, avoid: frozenset[str]) -> list[Json]:
         ("input", last, True),
     ]
     return [
-        {"through": through, "index": index, "ttl_seconds": SECONDS}
+        {"through": through, "index": index, "ttl_seconds": CACHE_SECONDS}
         for through, index, exists in places
         if exists
     ]
 
 
-def _thinking(target: Target, cap: int, conversation: Conversation, avoid: frozenset[str]) -> Json:
+def _thinking(target: Target, cap: int, prompt: Prompt, avoid: frozenset[str]) -> Json:
     fields: Json = {}
     is_adaptive = Feature.ADAPTIVE_THINKING not in avoid
     # Only a budget can be minimal.
@@ -119,24 +100,24 @@ def _thinking(target: Target, cap: int, conversation: Conversation, avoid: froze
             fields["output_config"] = {"effort": effort}
     else:  # an older model, which takes a budget out of the cap
         budget = min(_THINKING_TOKENS.get(effort, _THINKING_TOKENS["medium"]), cap // 2)
-        if budget >= THINKING_TOKENS_MIN and _may_think(conversation):
+        if budget >= THINKING_TOKENS_MIN and _may_think(prompt):
             fields["thinking"] = {"type": "enabled", "budget_tokens": budget}
     if Feature.THINKING in avoid:
         fields.pop("thinking", None)
     return fields
 
 
-def _may_think(conversation: Conversation) -> bool:
+def _may_think(prompt: Prompt) -> bool:
     """With a budget, a tool loop that is under way must have opened with a thought.
 
     Ours may not have: another model began it, or its reasoning was refused. Words that come with
     a tool's results do not end the loop, since they are sent in the same turn.
     """
     opening = None
-    for message in conversation:
+    for message in prompt.conversation:
         if isinstance(message, AssistantMessage):
             opening = (opening or message) if message.exchanges else None
-    return opening is None or isinstance(opening.parts[0], Thought)
+    return opening is None or isinstance(opening.parts[0], projection.Thought)
 
 
 def _tool(tool: Tool, avoid: frozenset[str]) -> Json:
@@ -166,8 +147,8 @@ def _content(text: str, images: Sequence[Image], prompt: Prompt) -> list[Json]:
     return blocks
 
 
-def _part(part: Part) -> Json:
-    if isinstance(part, Speech):
+def _part(part: projection.Part) -> Json:
+    if isinstance(part, projection.Speech):
         return {"type": "text", "text": part.text}
     if isinstance(part, Exchange):
         return {"type": "tool_use", "id": part.id, "name": part.name, "input": _input(part)}
@@ -192,12 +173,6 @@ def _result(call: Exchange, prompt: Prompt) -> Json:
     return block
 
 
-# An Anthropic Messages stream as events.
-
-
-_PROMPT_COUNTERS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-
-
 @define
 class _Block:
     number: int
@@ -208,7 +183,7 @@ class _Block:
     def close(self) -> Iterator[ModelEvent]:
         fragments, self.fragments = self.fragments, []
         if self.kind == "tool_use":
-            yield from mend_arguments(self.number, fragments)
+            yield from decoding.mend_arguments(self.number, fragments)
         elif fragments:
             yield PrivateData(self.number, {"signature": "".join(fragments)})
 
@@ -293,13 +268,13 @@ class AnthropicDecoder(Decoder):
     def _decode_usage(self, usage: object) -> Iterator[Tokens]:
         counts = self._prompt_counts
         for name in counts:
-            counts[name] = latest(counts[name], counter(usage, name))
+            counts[name] = decoding.latest(counts[name], counter(usage, name))
         fresh, cached, written = counts.values()
         # Here, unlike in OpenAI's protocols, the input count leaves out what touched the cache.
         prompt = None if fresh is None else fresh + (cached or 0) + (written or 0)
         completion = counter(usage, "output_tokens")
         reasoning = counter(usage, "output_tokens_details.thinking_tokens")
-        cost = reported_cost(usage)
+        cost = decoding.reported_cost(usage)
         yield from self._count(Tokens(prompt, cached, completion, written, reasoning, cost))
 
     def _settle(self) -> Iterator[ModelEvent]:

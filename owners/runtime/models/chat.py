@@ -1,4 +1,4 @@
-"""Chat Completions, as OpenAI and the servers that imitate it speak it."""
+"""Chat Completions, as OpenAI and its imitators speak it: the request, and the stream as events."""
 
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
@@ -7,29 +7,20 @@ from typing import Any, Literal
 from attrs import Factory, define
 
 from owners.common.shapes import Json
-from owners.runtime.models import features
-from owners.runtime.models.decoding import (
-    Decoder,
-    arguments_text,
-    identifier,
-    mend_arguments,
-    openai_tokens,
-    text,
-)
+from owners.runtime.models import decoding, features
+from owners.runtime.models.decoding import Decoder, arguments_text, identifier, text
 from owners.runtime.models.events import CallDelta, ModelEvent, PrivateData, TextDelta
 from owners.runtime.models.features import Feature
-from owners.runtime.models.projection import AssistantMessage, Exchange, UserMessage
-from owners.runtime.models.prompt import Prompt
+from owners.runtime.models.projection import AssistantMessage, Exchange, Prompt, UserMessage
 from owners.runtime.models.target import Target
 from owners.tools.declaration import Tool
-
-# A prompt as a Chat Completions request.
-
 
 SHORT_CALL_ID_CHARS = 9
 
 # What Gemini takes in place of a signature, on a call that another model made.
 _NO_SIGNATURE = {"google": {"thought_signature": "skip_thought_signature_validator"}}
+_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
+_DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
 
 
 def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
@@ -133,16 +124,6 @@ def _joined(first: str | list[Json], second: str | list[Json]) -> str | list[Jso
     return _parts(first) + _parts(second)
 
 
-# A Chat Completions stream as events.
-#
-# `<think>` tags in the content are left alone: a model may be writing about them, and servers that
-# know their model's tags move the reasoning to a field of its own.
-
-
-_REASONING_FIELDS = ("reasoning_content", "reasoning", "reasoning_text")
-_DETAIL_TEXT_KEYS = {"reasoning.text": "text", "reasoning.summary": "summary"}
-
-
 @define
 class _Call:
     block: int
@@ -157,13 +138,15 @@ class _Call:
             return True
         if native_id and self.native_id:
             return native_id != self.native_id
-        looks_whole = bool(self.name and self.fragments) and self.fragments[-1].rstrip().endswith(
-            "}"
-        )
+        looks_whole = bool(self.name) and "".join(self.fragments[-1:]).rstrip().endswith("}")
         return looks_whole and arguments.lstrip()[:1] in ("", "{")
 
 
 class ChatDecoder(Decoder):
+    """`<think>` tags in the content are left alone: a model may be writing about them, and servers
+    that know their model's tags move the reasoning to a field of its own.
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self._text_blocks = {"thinking": self._new_block(), "text": self._new_block()}
@@ -189,7 +172,7 @@ class ChatDecoder(Decoder):
             self._finish(native_reason)
         groq = chunk.get("x_groq") or {}
         if usage := chunk.get("usage") or choice.get("usage") or groq.get("usage"):
-            yield from self._count(openai_tokens(usage))
+            yield from self._count(decoding.openai_tokens(usage))
 
     def _unheard(self, message: Json) -> Json:
         heard = [
@@ -296,4 +279,4 @@ class ChatDecoder(Decoder):
                 private["field"] = self._reasoning_field
             yield PrivateData(self._text_blocks["thinking"], private)
         for call in self._calls:
-            yield from mend_arguments(call.block, call.fragments)
+            yield from decoding.mend_arguments(call.block, call.fragments)

@@ -1,19 +1,19 @@
-"""What the three decoders share."""
+"""What the three decoders share: a response's bytes as frames, its ending, and its counts."""
 
 import json
 import re
 from abc import ABC, abstractmethod
+from codecs import BOM_UTF8
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
-from attrs import astuple
+from attrs import astuple, frozen
 
 from owners.common.shapes import Json
 from owners.common.text import mend
 from owners.runtime.models.events import CallDelta, Failure, Finished, ModelEvent, Tokens
 from owners.runtime.models.failures import from_stream
-from owners.runtime.models.frames import DONE, Frame
 from store.rows import Reason
 
 N = TypeVar("N", bound=float)
@@ -24,7 +24,9 @@ COUNTER_MAX = 2**50  # so that a sum of a few is still exact in a client's JSON
 # What a decoder holds back is out of its listener's sight, so it needs limits of its own.
 BLOCKS_MAX = 1000
 QUIET_CHARS_MAX = 64 * 2**20
+FRAME_BYTES_MAX = 8 * 2**20
 
+DONE = "[DONE]"
 OUTPUT_LIMIT = Reason("output_limit", "The model reached its output limit in mid-answer.")
 REFUSED = "content_filtered"
 _REFUSAL = (
@@ -67,8 +69,103 @@ TOO_LARGE = Failure(Reason("reply_too_large", "The model's reply ran on past eve
 _parse_leniently = json.JSONDecoder(strict=False).decode
 
 
-class _TooLarge(Exception):
+class TooLarge(Exception):
     pass
+
+
+@frozen
+class Frame:
+    event: str
+    data: str
+
+
+def _is_whole(data: str) -> bool:
+    try:
+        json.loads(data)
+    except (ValueError, RecursionError):
+        return data.strip() == DONE
+    return True
+
+
+class Splitter:
+    """Reads server-sent events, however the bytes were split, and more kindly than the standard.
+
+    Servers mislabel the stream, leave off its last blank line, or send one JSON document.
+    """
+
+    def __init__(self) -> None:
+        self._unended = bytearray()
+        self._after_cr = False
+        self._event = b""
+        self._data: list[bytes] = []
+        self._data_bytes = 0
+        self._is_bare_json: bool | None = None
+        self._has_data = False
+
+    @property
+    def is_foreign(self) -> bool:
+        """There was a body, but with no frame in it."""
+        return self._is_bare_json is False and not self._has_data
+
+    def feed(self, chunk: bytes) -> list[Frame]:
+        frames: list[Frame] = []
+        if chunk:
+            rest = chunk.removeprefix(b"\n") if self._after_cr else chunk
+            self._after_cr = chunk.endswith(b"\r")
+            for piece in rest.splitlines(keepends=True):
+                if self._data_bytes + len(self._unended) + len(piece) > FRAME_BYTES_MAX:
+                    raise TooLarge
+                if piece[-1] in b"\r\n":
+                    frames += self._end_line(piece)
+                else:
+                    self._unended += piece
+        return frames
+
+    def close(self) -> list[Frame]:
+        """The last frame, unless the stream was cut in the middle of it."""
+        last = self._end_line(b"") + self._end_frame()
+        return [frame for frame in last if _is_whole(frame.data)]
+
+    def _end_line(self, end: bytes) -> list[Frame]:
+        line = end.rstrip(b"\r\n")
+        if self._unended:
+            line, self._unended = bytes(self._unended) + line, bytearray()
+        if self._is_bare_json is None and (line := line.removeprefix(BOM_UTF8).lstrip()):
+            self._is_bare_json = line.startswith((b"{", b"["))
+        if self._is_bare_json:
+            return self._add(line) if line else []
+        if not line:
+            return self._end_frame()
+        name, _, value = line.partition(b":")
+        if name == b"data":
+            return self._add(value.removeprefix(b" "))
+        if name == b"error":  # llama.cpp's own field
+            frames, self._event = self._end_frame(), name
+            return frames + self._add(value)
+        if name == b"event":
+            frames, self._event = self._end_run_on(), value.strip()
+            return frames
+        return []
+
+    def _add(self, data: bytes) -> list[Frame]:
+        frames = self._end_run_on()
+        self._data.append(data)
+        self._data_bytes += len(data) + 1
+        self._has_data = True
+        return frames
+
+    def _end_run_on(self) -> list[Frame]:
+        """A line that is a whole document is a frame, though no blank line has followed it."""
+        if len(self._data) == 1 and _is_whole(self._data[0].decode(errors="replace")):
+            return self._end_frame()
+        return []
+
+    def _end_frame(self) -> list[Frame]:
+        event, data = self._event, b"\n".join(self._data)
+        self._event, self._data, self._data_bytes = b"", [], 0
+        if not data.strip():
+            return []
+        return [Frame(event.decode(errors="replace"), data.decode(errors="replace"))]
 
 
 class Decoder(ABC):
@@ -99,8 +196,8 @@ class Decoder(ABC):
                 events += self._settle()
             self._quiet_chars += 0 if events else len(data)
             if self._quiet_chars > QUIET_CHARS_MAX:
-                raise _TooLarge
-        except _TooLarge:
+                raise TooLarge
+        except TooLarge:
             self.result, self._done = TOO_LARGE, True
         # The decoders index into a frame as if it had the right shape, and this is their net.
         except (ValueError, TypeError, AttributeError, LookupError, RecursionError):
@@ -132,7 +229,7 @@ class Decoder(ABC):
 
     def _new_block(self) -> int:
         if self._blocks == BLOCKS_MAX:
-            raise _TooLarge
+            raise TooLarge
         self._blocks += 1
         return self._blocks - 1
 
@@ -189,7 +286,7 @@ def arguments_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False) if isinstance(value, dict | list) else text(value)
 
 
-def _at(value: object, path: str) -> object:
+def at(value: object, path: str) -> object:
     for key in path.split("."):
         value = value.get(key) if isinstance(value, dict) else None
     return value
@@ -198,7 +295,7 @@ def _at(value: object, path: str) -> object:
 def counter(usage: object, *paths: str) -> int | None:
     """The first sane number at any of the dotted paths. A bad count never costs an answer."""
     for path in paths:
-        value = _at(usage, path)
+        value = at(usage, path)
         if type(value) is float and value.is_integer():
             value = int(value)
         if type(value) is int and 0 <= value <= COUNTER_MAX:
@@ -207,7 +304,7 @@ def counter(usage: object, *paths: str) -> int | None:
 
 
 def _dollars(usage: object, path: str) -> float | None:
-    value = _at(usage, path)
+    value = at(usage, path)
     if isinstance(value, bool) or not isinstance(value, int | float):
         return None
     return float(value) if 0 <= value <= COST_USD_MAX else None
@@ -220,7 +317,7 @@ def reported_cost(usage: object) -> float | None:
     cost = _dollars(usage, "cost")
     upstream = _dollars(usage, "cost_details.upstream_inference_cost")
     # With the user's own key behind OpenRouter, `cost` is only a fee. Otherwise it is the whole.
-    if (is_own_key := _at(usage, "is_byok")) is None:
+    if (is_own_key := at(usage, "is_byok")) is None:
         is_own_key = (upstream or 0) > (cost or 0)
     if not is_own_key:
         return cost

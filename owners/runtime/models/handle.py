@@ -1,25 +1,32 @@
 """The way to models: which one a session has, what is known of it, and one attempt at it."""
 
 from bisect import bisect_right
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import trio
-from attrs import frozen
+from attrs import evolve, frozen
 
 from owners.common.identity import Clock
 from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import Json
-from owners.runtime.models.catalog import Catalog, Facts
-from owners.runtime.models.catalog.listing import Listing
-from owners.runtime.models.catalog.rules import Model
+from owners.runtime.models.catalog import rules
+from owners.runtime.models.catalog.discovery import Listings
+from owners.runtime.models.catalog.listing import Listed, Listing
+from owners.runtime.models.catalog.rules import Model, Published
 from owners.runtime.models.events import Failure, Finished, ModelEvent, Tokens
 from owners.runtime.models.features import Feature
-from owners.runtime.models.target import Target, target_for, unsaved_target
+from owners.runtime.models.target import Target, target_for, unconfigured, unsaved_target
 from owners.runtime.models.transport import Bearer, Transport
 from owners.settings.groups import Snapshot
 from owners.settings.handle import Settings
+from owners.settings.providers import TOKENS_MAX
 from store.tables.conversation import Session
 
+FACTS_SECONDS_MAX = 2.0
+FACTS_LISTING_SECONDS_MAX = 1.5
+BROWSING_SECONDS_MAX = 10.0
+BROWSING_AGE_MS_MAX = 5 * 1000
+LEARNED_AGE_MS_MAX = 3600 * 1000
 TARGETS_MAX = 256
 CLOSE_SECONDS_MAX = 1.0
 
@@ -29,6 +36,16 @@ _DEPEND_ON_THE_CONVERSATION = {
     Feature.THINKING,
     Feature.OUTPUT_CAP,
 }
+
+
+@frozen
+class Facts:
+    """What a turn needs to know. Unknown is None."""
+
+    context_tokens: int | None
+    """The effective window."""
+    output_tokens_max: int | None
+    accepts_images: bool | None
 
 
 @frozen
@@ -52,12 +69,10 @@ def _target(session: Session, settings: Snapshot) -> Target:
     name = session.provider_profile
     if name is None or session.model is None:
         detail = "This session has no provider profile. Add one, and give it to the session."
-        raise Refusal("conflict", "provider_unconfigured", detail)
+        raise unconfigured(detail)
     if name not in settings.groups.providers.profiles:
-        detail = (
-            f"The provider profile {name!r} is gone. Add it again, or give the session another."
-        )
-        raise Refusal("conflict", "provider_unconfigured", detail)
+        way_out = "Add it again, or give the session another."
+        raise unconfigured(f"The provider profile {name!r} is gone. {way_out}")
     return target_for(settings, name, session.model, session.effort)
 
 
@@ -85,7 +100,11 @@ class Models:
 
     def __init__(self, settings: Settings, clock: Clock, bearer: Bearer) -> None:
         self._settings, self._transport = settings, Transport(bearer)
-        self._catalog = Catalog(self._transport, clock)
+        self._clock, self._listings = clock, Listings(self._transport, clock)
+        self._learned: dict[tuple[str, str], tuple[int, int]] = {}
+        """By endpoint and model, a window and when to forget it."""
+        self._look_up: Callable[[str, str, int], Published | None] | None = None
+        self._thread = trio.CapacityLimiter(1)
         self._quirks: dict[tuple[str, str | None], Quirks] = {}
 
     async def require(self, session: Session) -> None:
@@ -100,9 +119,18 @@ class Models:
         return profile.image_edge if profile else None
 
     async def prepare(self, session: Session) -> Prepared:
+        """It never waits long: what is not known by then is left for the next call."""
         target = _target(session, settings := self._settings.latest)
+        deadline = trio.current_time() + FACTS_SECONDS_MAX
+        listing = await self._listings.fresh(target, FACTS_LISTING_SECONDS_MAX)
+        with trio.move_on_at(deadline):
+            await self._load_prices(target, listing, [target.model])
+        await trio.lowlevel.checkpoint()
+        model = self._describe(target, settings, listing)
+        accepts_images = "image" in model.modalities if model.modalities else None
+        facts = Facts(model.effective_tokens, model.output_tokens_max, accepts_images)
         is_chosen = bool(settings.groups.providers.profiles[target.profile].max_output_tokens)
-        return Prepared(target, await self._catalog.facts(target, settings), is_chosen)
+        return Prepared(target, facts, is_chosen)
 
     async def attempt(
         self, target: Target, request: Json, listen: Callable[[ModelEvent], Failure | None]
@@ -110,13 +138,29 @@ class Models:
         return await self._transport.attempt(target, request, listen)
 
     def cost_usd(self, target: Target, tokens: Tokens) -> float | None:
-        return self._catalog.cost_usd(target, tokens)
+        """None if none is reported and the price is unknown, as it may be before `prepare`."""
+        # A gateway that knows no price may report 0, so that gives way to the user's own.
+        if tokens.cost_usd or (tokens.cost_usd == 0 and target.price is None):
+            return tokens.cost_usd
+        listed = self._listings.latest(target).find(target.model)
+        tiers = rules.price_tiers(target.price, listed, self._published(target, listed))
+        rates = rules.rates_for(tiers, tokens.prompt or 0)
+        return rates.cost_usd(tokens) if rates else None
 
     async def has_price(self, target: Target) -> bool:
-        return await self._catalog.has_price(target)
+        """Unlike `prepare`, this waits for the sources, since a budget hangs on the answer."""
+        nothing = Tokens(0, 0, 0)
+        if self.cost_usd(target, nothing) is None:
+            listing = await self._listings.fresh(target, BROWSING_SECONDS_MAX)
+            await self._load_prices(target, listing, [target.model])
+        return self.cost_usd(target, nothing) is not None
 
     def learn_window(self, target: Target, tokens: int) -> None:
-        self._catalog.learn_window(target, tokens)
+        """An overflow error named the real window, which for a while beats every other source."""
+        if 0 < tokens <= TOKENS_MAX:
+            now = self._clock()
+            self._learned = {k: v for k, v in self._learned.items() if v[1] > now}
+            self._learned[target.endpoint, target.model] = tokens, now + LEARNED_AGE_MS_MAX
 
     def quirks(self, target: Target) -> Quirks:
         return self._quirks.get((target.identity, target.effort), Quirks())
@@ -136,22 +180,52 @@ class Models:
             target = _target_to_list(settings, source)
         else:
             target = unsaved_target(settings, *source)
-        listing = await self._catalog.listing(target)
+        # Someone is choosing a model, and would wait to see one that is new.
+        listing = await self._listings.fresh(target, BROWSING_SECONDS_MAX, BROWSING_AGE_MS_MAX)
         names = [only] if only else _names(target, listing)
         wanted = names[bisect_right(names, after) :][:limit]
-        return target, await self._catalog.describe(target, settings, listing, wanted)
+
+        def describe_all() -> list[Model]:  # each is a search of the price list
+            return [self._describe(evolve(target, model=id), settings, listing) for id in wanted]
+
+        await self._load_prices(target, listing, wanted)
+        return target, await trio.to_thread.run_sync(describe_all, limiter=self._thread)
 
     async def refresh(self) -> dict[str, Listing]:
         """Each profile's listing, asked for anew."""
 
         async def refresh(name: str) -> None:
-            listings[name] = await self._catalog.refresh(target_for(settings, name))
+            target = target_for(settings, name)
+            listings[name] = await self._listings.fresh(target, BROWSING_SECONDS_MAX, age_ms_max=0)
 
         settings, listings = await self._settings.read(), dict[str, Listing]()
         async with trio.open_nursery() as nursery:
             for name in settings.groups.providers.profiles:
                 nursery.start_soon(refresh, name)
         return listings
+
+    def _describe(self, target: Target, settings: Snapshot, listing: Listing) -> Model:
+        published = self._published(target, listing.find(target.model))
+        tokens, expires_at = self._learned.get((target.endpoint, target.model), (None, 0))
+        window = tokens if expires_at > self._clock() else None
+        return rules.describe(target, settings, listing, published, window)
+
+    def _published(self, target: Target, listed: Listed | None) -> Published:
+        if self._look_up is None or not rules.may_be_published(target, listed):
+            return Published()
+        return self._look_up(target.endpoint, target.model, self._clock()) or Published()
+
+    async def _load_prices(self, target: Target, listing: Listing, names: Sequence[str]) -> None:
+        """Only if they could apply. A load that is given up on still finishes."""
+
+        def load() -> None:
+            from owners.runtime.models.catalog.prices import look_up
+
+            self._look_up = look_up
+
+        could_apply = (rules.may_be_published(target, listing.find(name)) for name in names)
+        if self._look_up is None and any(could_apply):
+            await trio.to_thread.run_sync(load, limiter=self._thread, abandon_on_cancel=True)
 
 
 async def run_models(

@@ -1,14 +1,16 @@
-"""From a stored transcript to a conversation that any provider accepts."""
+"""From a stored transcript to a prompt that any provider accepts, before a protocol shapes it."""
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from base64 import b64encode
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import groupby
 
-from attrs import frozen
+from attrs import evolve, field, frozen
 
 from owners.common.shapes import Json, parse
 from owners.runtime.models.features import Feature
+from owners.tools.declaration import Tool
 from store.tables.conversation import Entry
 from store.tables.images import Image
 
@@ -88,6 +90,24 @@ class AssistantMessage:
 
 
 Conversation = Sequence[UserMessage | AssistantMessage]
+
+
+@frozen(kw_only=True)
+class Prompt:
+    system: str
+    conversation: Conversation
+    pictures: Mapping[str, bytes] = field(factory=dict, repr=False)
+    """The bytes of each image in the conversation, by its ID."""
+    tools: Sequence[Tool] = ()
+    output_tokens_max: int | None = None
+    cache_key: str | None = None
+    """The same for all the prompts that begin alike."""
+
+    def base64(self, image: Image) -> str:
+        return b64encode(self.pictures[image.id]).decode()
+
+    def data_url(self, image: Image) -> str:
+        return f"data:{image.mime_type};base64,{self.base64(image)}"
 
 
 def parse_arguments(text: str) -> Json:
@@ -213,7 +233,7 @@ def project(
     return messages
 
 
-def answerable(conversation: Conversation) -> Conversation:
+def answerable(prompt: Prompt) -> Prompt:
     """Give every reply, and the one to come, something to answer: a user's words, or results.
 
     Servers refuse a conversation that opens with a reply, and take one that ends with a reply
@@ -221,9 +241,10 @@ def answerable(conversation: Conversation) -> Conversation:
     """
     messages: list[UserMessage | AssistantMessage] = []
     is_asked = False
-    for message in conversation:
+    for message in prompt.conversation:
         if isinstance(message, AssistantMessage) and not is_asked:
             messages.append(UserMessage(_CONTINUE))
         messages.append(message)
         is_asked = isinstance(message, UserMessage) or bool(message.exchanges)
-    return messages if is_asked else [*messages, UserMessage(_CONTINUE)]
+    last = [] if is_asked else [UserMessage(_CONTINUE)]
+    return evolve(prompt, conversation=[*messages, *last])

@@ -1,21 +1,17 @@
-"""The wire protocols, behind one door."""
+"""The wire protocols behind one door, and the hints by which a provider finds a cached prefix."""
 
 from collections.abc import Callable, Mapping
 
-from attrs import evolve, frozen
+from attrs import frozen
 
 from owners.common.shapes import Json
-from owners.runtime.models import anthropic as anthropic_decoder
-from owners.runtime.models import anthropic as anthropic_encoder
-from owners.runtime.models import chat as chat_decoder
-from owners.runtime.models import chat as chat_encoder
-from owners.runtime.models import responses as responses_decoder
-from owners.runtime.models import responses as responses_encoder
+from owners.runtime.models import anthropic, chat, responses
 from owners.runtime.models.decoding import Decoder
+from owners.runtime.models.features import Feature, may_hint
+from owners.runtime.models.projection import Prompt as Prompt
 from owners.runtime.models.projection import answerable
-from owners.runtime.models.prompt import SECONDS, fields, is_automatic
-from owners.runtime.models.prompt import Prompt as Prompt
-from owners.runtime.models.target import Protocol, Target
+from owners.runtime.models.target import Target
+from owners.settings.providers import Protocol
 
 
 @frozen
@@ -26,24 +22,39 @@ class Codec:
 
 
 CODECS: Mapping[Protocol, Codec] = {
-    "chat_completions": Codec("/chat/completions", chat_encoder.encode, chat_decoder.ChatDecoder),
-    "responses": Codec("/responses", responses_encoder.encode, responses_decoder.ResponsesDecoder),
-    "anthropic": Codec("/messages", anthropic_encoder.encode, anthropic_decoder.AnthropicDecoder),
+    "chat_completions": Codec("/chat/completions", chat.encode, chat.ChatDecoder),
+    "responses": Codec("/responses", responses.encode, responses.ResponsesDecoder),
+    "anthropic": Codec("/messages", anthropic.encode, anthropic.AnthropicDecoder),
 }
 
 
-def _answerable(prompt: Prompt) -> Prompt:
-    return evolve(prompt, conversation=answerable(prompt.conversation))
-
-
 def encode(target: Target, prompt: Prompt, avoid: frozenset[str] = frozenset()) -> Json:
-    request = CODECS[target.protocol].encode(target, _answerable(prompt), avoid)
-    return fields(target, prompt, avoid) | request  # what grows stays last
+    hints: Json = {}
+    if _marks_the_end(target, avoid):
+        hints["cache_control"] = {"type": "ephemeral"}
+    if key := prompt.cache_key:
+        if target.protocol != "anthropic" and may_hint(Feature.CACHE_KEY, avoid):
+            hints["prompt_cache_key"] = key
+        # A gateway's name for Claude. Each of the hosts behind it has a cache of its own.
+        if "anthropic/" in target.model and may_hint(Feature.SESSION_ID, avoid):
+            hints["session_id"] = key
+    # What grows stays last.
+    return hints | CODECS[target.protocol].encode(target, answerable(prompt), avoid)
 
 
 def cache_marks(target: Target, prompt: Prompt, avoid: frozenset[str] = frozenset()) -> list[Json]:
     """Where the request asks for its prefix to be cached. Most models need no asking."""
     if target.protocol == "anthropic":
-        return anthropic_encoder.cache_marks(_answerable(prompt), avoid)
-    at_the_end = {"through": "input", "index": None, "ttl_seconds": SECONDS}
-    return [at_the_end] if is_automatic(target, avoid) else []
+        return anthropic.cache_marks(answerable(prompt), avoid)
+    at_the_end = {"through": "input", "index": None, "ttl_seconds": anthropic.CACHE_SECONDS}
+    return [at_the_end] if _marks_the_end(target, avoid) else []
+
+
+def _marks_the_end(target: Target, avoid: frozenset[str]) -> bool:
+    """Whether to ask a gateway for one mark, which it keeps at the prompt's end.
+
+    Claude caches nothing unasked. This goes by the model's name, since no refusal would tell us,
+    and OpenRouter may route such a request only to hosts that take the mark.
+    """
+    is_relayed = target.protocol != "anthropic" and "claude" in target.model.lower()
+    return is_relayed and may_hint(Feature.CACHE_MARKS, avoid)

@@ -1,4 +1,4 @@
-"""OpenAI Responses, with nothing stored on the server."""
+"""OpenAI Responses, with nothing stored on the server: the request, and the stream as events."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -6,28 +6,28 @@ from typing import Any
 from attrs import Factory, define
 
 from owners.common.shapes import Json
-from owners.runtime.models import features
-from owners.runtime.models.decoding import (
-    OUTPUT_LIMIT,
-    Decoder,
-    arguments_text,
-    identifier,
-    mend_arguments,
-    openai_tokens,
-    text,
-)
+from owners.runtime.models import decoding, features, projection
+from owners.runtime.models.decoding import Decoder, arguments_text, identifier, text
 from owners.runtime.models.events import CallDelta, ModelEvent, PrivateData, TextDelta
 from owners.runtime.models.features import Feature, may_hint
-from owners.runtime.models.projection import AssistantMessage, Speech, Thought, UserMessage
-from owners.runtime.models.prompt import Prompt
+from owners.runtime.models.projection import AssistantMessage, Prompt, UserMessage
 from owners.runtime.models.target import Target
 from owners.tools.declaration import Tool
 from store.tables.images import Image
 
-# A prompt as a Responses request.
-
-
 OUTPUT_TOKENS_MIN = 16
+
+_ITEM_OF_PART = {
+    "response.output_text": "message",
+    "response.refusal": "message",
+    "response.reasoning_summary_text": "reasoning",
+    "response.reasoning_text": "reasoning",
+    "response.reasoning": "reasoning",
+    "response.function_call_arguments": "function_call",
+}
+_KINDS = frozenset(_ITEM_OF_PART.values())
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
+_PARAGRAPH = "\n\n"
 
 
 def encode(target: Target, prompt: Prompt, avoid: frozenset[str]) -> Json:
@@ -87,12 +87,12 @@ def _reply(reply: AssistantMessage) -> Iterator[Json]:
     # The server pairs reasoning with what follows it by their IDs, and refuses either half alone.
     follows_reasoning = False
     for part in reply.parts:
-        if isinstance(part, Thought):
+        if isinstance(part, projection.Thought):
             follows_reasoning = True
             yield {"type": "reasoning"} | part.private
             continue
         item: Json
-        if isinstance(part, Speech):
+        if isinstance(part, projection.Speech):
             content = [{"type": "output_text", "text": part.text, "annotations": []}]
             item = {"type": "message", "role": "assistant", "status": "completed"}
             item["content"] = content
@@ -100,25 +100,6 @@ def _reply(reply: AssistantMessage) -> Iterator[Json]:
             item = {"type": "function_call", "call_id": part.id, "name": part.name}
             item["arguments"] = part.arguments
         yield item | {k: v for k, v in part.private.items() if k != "id" or follows_reasoning}
-
-
-# A Responses stream as events.
-#
-# An item is told up to four times: in deltas, in a `done` event for each part, in one for the
-# item, and in the final response. Servers leave out any of these, so each adds what is missing.
-
-
-_ITEM_OF_PART = {
-    "response.output_text": "message",
-    "response.refusal": "message",
-    "response.reasoning_summary_text": "reasoning",
-    "response.reasoning_text": "reasoning",
-    "response.reasoning": "reasoning",
-    "response.function_call_arguments": "function_call",
-}
-_KINDS = frozenset(_ITEM_OF_PART.values())
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done")
-_PARAGRAPH = "\n\n"
 
 
 @define
@@ -157,6 +138,10 @@ class _Item:
 
 
 class ResponsesDecoder(Decoder):
+    """An item is told up to four times: in deltas, in a `done` event for each part, in one for the
+    item, and in the final response. Servers leave out any of these, so each adds what is missing.
+    """
+
     def __init__(self) -> None:
         super().__init__()
         self._items: list[_Item] = []
@@ -229,7 +214,7 @@ class ResponsesDecoder(Decoder):
                     yield from item.keep(body, "id", "summary", "encrypted_content")
 
     def _decode_response(self, response: Any, stage: str) -> Iterator[ModelEvent]:
-        yield from self._count(openai_tokens(response.get("usage")))
+        yield from self._count(decoding.openai_tokens(response.get("usage")))
         status = response.get("status") or stage
         if response.get("error") or stage == "failed" or status in ("failed", "cancelled"):
             self._fail(response.get("error") or f"status {status}")
@@ -243,13 +228,13 @@ class ResponsesDecoder(Decoder):
                 streamed = [other for other in streamed if other is not item]
                 yield from self._decode_item(item, body, is_whole=True)
         reason = (response.get("incomplete_details") or {}).get("reason")
-        self._finish(reason, OUTPUT_LIMIT if "incomplete" in (stage, status) else None)
+        self._finish(reason, decoding.OUTPUT_LIMIT if "incomplete" in (stage, status) else None)
         self._done = True
 
     def _settle(self) -> Iterator[ModelEvent]:
         for item in self._items:
             if item.kind == "function_call":
-                yield from mend_arguments(item.block, item.fragments)
+                yield from decoding.mend_arguments(item.block, item.fragments)
 
 
 def _ids(body: Json) -> set[str]:

@@ -1,4 +1,4 @@
-"""Which model to ask, where, and as whom."""
+"""Which model to ask, where, and as whom. Only here does a provider profile become a target."""
 
 from contextlib import suppress
 from hashlib import sha256
@@ -9,17 +9,9 @@ from attrs import evolve, field, frozen
 
 from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import structure
+from owners.settings import providers
 from owners.settings.groups import Snapshot
-from owners.settings.providers import DEFAULT_ENDPOINTS as DEFAULT_ENDPOINTS
-from owners.settings.providers import (
-    Account,
-    Extras,
-    Price,
-    Profile,
-    ProviderSecrets,
-    secret_values,
-)
-from owners.settings.providers import Protocol as Protocol
+from owners.settings.providers import Account, Extras, Price, Profile, Protocol, ProviderSecrets
 
 ANTHROPIC_VERSION = "2023-06-01"
 IDENTITY_CHARS = 16
@@ -59,11 +51,8 @@ class Target:
     @property
     def caller(self) -> str | None:
         """Who the provider takes us for. A header or the query may be what tells it."""
-        who, headers, query = (
-            self.account_id or self.api_key,
-            self.extras.headers,
-            self.extras.query,
-        )
+        who = self.account_id or self.api_key
+        headers, query = self.extras.headers, self.extras.query
         if headers or query:
             return orjson.dumps([who, headers, query], option=orjson.OPT_SORT_KEYS).decode()
         return who
@@ -75,9 +64,8 @@ class Target:
                 own = {"x-api-key": self.api_key}
             own["anthropic-version"] = ANTHROPIC_VERSION
         replaced = set(map(str.lower, self.extras.headers))
-        return {
-            name: own[name] for name in own if name.lower() not in replaced
-        } | self.extras.headers
+        kept = {name: own[name] for name in own if name.lower() not in replaced}
+        return kept | self.extras.headers
 
     def url(self, path: str) -> str:
         """`path` is what follows the version, such as "/models"."""
@@ -88,29 +76,26 @@ class Target:
         return endpoint._replace(path=base + path).geturl()
 
 
-# The one place where a provider profile becomes a target.
+def unconfigured(detail: str) -> Refusal:
+    return Refusal("conflict", "provider_unconfigured", detail)
 
 
 def target_for(
-    settings: Snapshot, profile_name: str, model: str | None = None, effort: str | None = None
+    settings: Snapshot, name: str, model: str | None = None, effort: str | None = None
 ) -> Target:
     """`model` defaults to the profile's. `effort` does not, since a session may have none."""
-    if (profile := settings.groups.providers.profiles.get(profile_name)) is None:
-        detail = f"The settings have no provider profile named {profile_name!r}. Add it."
-        raise Refusal("conflict", "provider_unconfigured", detail)
+    if (profile := settings.groups.providers.profiles.get(name)) is None:
+        raise unconfigured(f"The settings have no provider profile named {name!r}. Add it.")
     if profile.account_id and profile.account_id not in settings.secrets.accounts:
-        detail = f"The account of the profile {profile_name!r} is gone. Run `creche login`."
-        raise Refusal("conflict", "provider_unconfigured", detail)
+        raise unconfigured(f"The account of the profile {name!r} is gone. Run `creche login`.")
     account = settings.secrets.accounts.get(profile.account_id or "")
     if account and not (profile.endpoint or account.endpoint):  # or a vendor would get the token
-        detail = f"The profile {profile_name!r} needs the endpoint that its account is for."
-        raise Refusal("conflict", "provider_unconfigured", detail)
+        raise unconfigured(f"The profile {name!r} needs the endpoint that its account is for.")
     try:
-        settings.grant("providers", profile_name).require_in_place()
+        settings.grant("providers", name).require_in_place()
     except ValueError as error:
-        detail = f"In the profile {profile_name!r}, {error}."
-        raise Refusal("conflict", "provider_unconfigured", detail) from None
-    target = _target(profile, profile_name, settings.provider_secrets(profile_name), account)
+        raise unconfigured(f"In the profile {name!r}, {error}.") from None
+    target = _target(profile, name, settings.provider_secrets(name), account)
     model = model or profile.model
     return evolve(target, model=model, effort=effort, price=profile.prices.get(model))
 
@@ -118,6 +103,7 @@ def target_for(
 def _target(
     profile: Profile, name: str, secrets: ProviderSecrets, account: Account | None
 ) -> Target:
+    first_token_ms, silence_ms = profile.first_token_timeout_ms, profile.idle_timeout_ms
     return Target(
         profile=name,
         protocol=profile.spoken,
@@ -127,14 +113,10 @@ def _target(
         api_key=None if account else secrets.api_key,
         account_id=profile.account_id,
         extras=profile.joined(secrets),
-        secrets=tuple(secret_values(profile, secrets)),
-        first_token_seconds=_seconds(profile.first_token_timeout_ms),
-        silence_seconds=_seconds(profile.idle_timeout_ms),
+        secrets=tuple(providers.secret_values(profile, secrets)),
+        first_token_seconds=first_token_ms and first_token_ms / 1000,
+        silence_seconds=silence_ms and silence_ms / 1000,
     )
-
-
-def _seconds(ms: int | None) -> float | None:
-    return None if ms is None else ms / 1000
 
 
 def unsaved_target(settings: Snapshot, provider: str, endpoint: str | None) -> Target:

@@ -15,9 +15,9 @@ from owners.common.clients import CONNECT_SECONDS_MAX, Clients, Untrusted
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json, merge_patch
 from owners.oauth.accounts import login_required
-from owners.runtime.models import failures, limits
+from owners.runtime.models import failures
+from owners.runtime.models.decoding import Frame, Splitter, TooLarge
 from owners.runtime.models.events import CallDelta, Failure, Finished, ModelEvent, TextDelta
-from owners.runtime.models.frames import Frame, FrameTooLarge, Splitter
 from owners.runtime.models.protocols import CODECS
 from owners.runtime.models.target import Target
 from store.rows import Reason
@@ -67,8 +67,7 @@ class Transport:
             if result.http_status == 401 and (renewed := await self.with_token(target)) != target:
                 result = await self._send(renewed, request, listen)
         except Refusal as refusal:
-            reason = Reason(refusal.problem.code, refusal.problem.detail)
-            return Failure(reason, retryable=refusal.problem.kind == "unavailable")
+            return Failure(refusal.reason, retryable=refusal.problem.kind == "unavailable")
         if target.account_id and isinstance(result, Failure):
             return _as_an_account(result)
         return result
@@ -81,9 +80,8 @@ class Transport:
         try:
             result = await _exchange(client, target, request, _Reply(target, listen, self.reading))
         except Untrusted as error:
-            result = Failure(
-                Reason("provider_untrusted", f"Cannot use {target.endpoint}: {error}.")
-            )
+            detail = f"Cannot use {target.endpoint}: {error}."
+            result = Failure(Reason("provider_untrusted", detail))
         except httpx2.TransportError as error:
             detail = f"No answer from {target.endpoint}: {str(error) or type(error).__name__}"
             result = Failure(Reason("provider_unreachable", detail), retryable=True)
@@ -111,8 +109,8 @@ def _as_an_account(failure: Failure) -> Failure:
     if failure.reason.code != "provider_unauthorized":
         return failure
     said = failure.reason.detail.partition("It said: ")[2]
-    problem = login_required(f"The provider refused the account's token ({said}).").problem
-    return evolve(failure, reason=Reason(problem.code, problem.detail))
+    refusal = login_required(f"The provider refused the account's token ({said}).")
+    return evolve(failure, reason=refusal.reason)
 
 
 async def _exchange(
@@ -126,7 +124,7 @@ async def _exchange(
         async with client.stream("POST", url, content=body, headers=headers) as response:
             if response.status_code != 200:
                 return await _read_error(response, body)
-            rate_limits = limits.from_headers(response.headers, time.time())
+            rate_limits = failures.rate_limits(response.headers, time.time())
             await reply.read(response)
     if response is None or response.status_code != 200:
         return reply.verdict()
@@ -152,7 +150,7 @@ class _Reply:
             async for chunk in response.aiter_bytes():
                 try:
                     self._hear(splitter.feed(chunk))
-                except FrameTooLarge:
+                except TooLarge:
                     self._stopped = self._stopped or Failure(_FRAME_TOO_LARGE)
                 if self._stopped:
                     self.patience.cancel()

@@ -1,4 +1,7 @@
-"""Asking an endpoint for its models, and a local server for the size that each was loaded with."""
+"""Asking an endpoint for its models, and a local server for the size that each was loaded with.
+
+Each endpoint's latest listing is kept, and is fetched by one caller on behalf of all.
+"""
 
 from contextlib import suppress
 
@@ -12,6 +15,7 @@ from owners.common.identity import Clock
 from owners.common.refusal import Refusal
 from owners.runtime.models.catalog import listing
 from owners.runtime.models.catalog.listing import LLAMA_CPP, LM_STUDIO, OLLAMA, Listed, Listing
+from owners.runtime.models.decoding import at
 from owners.runtime.models.target import Target
 from owners.runtime.models.transport import Transport
 
@@ -20,6 +24,10 @@ MODELS_MAX = 5000
 PAGES_MAX = 20
 PAGE_MODELS_MAX = 1000
 LOADED_MODELS_MAX = 8
+ENDPOINTS_MAX = 256
+HOSTED_AGE_MS_MAX = 3600 * 1000
+SELF_HOSTED_AGE_MS_MAX = 15 * 1000  # models come and go there, and change size
+FAILURE_AGE_MS_MAX = 60 * 1000
 
 _NO_SUCH_ROUTE = (404, 405, 501)
 
@@ -36,27 +44,21 @@ async def discover(transport: Transport, target: Target, seconds_max: float) -> 
     """Empty if the endpoint keeps no list. Raises Unanswered if it would not say."""
     models: dict[str, Listed] | None = None
     with trio.move_on_after(seconds_max):
-        target, models = await _list_with_token(transport, target)
+        try:
+            target = await transport.with_token(target)
+            try:
+                models = await _list(transport, target)
+            except _Unauthorized:
+                if (renewed := await transport.with_token(target)) == target:
+                    raise
+                models = await _list(transport, target := renewed)
+        except Refusal as refusal:
+            raise Unanswered(str(refusal).removesuffix(".")) from None
         with suppress(Unanswered):  # the list is worth having without the sizes
             await _add_loaded_sizes(transport, target, models)
     if models is None:
         raise Unanswered("it did not answer in time")
     return models
-
-
-async def _list_with_token(
-    transport: Transport, target: Target
-) -> tuple[Target, dict[str, Listed]]:
-    try:
-        target = await transport.with_token(target)
-        try:
-            return target, await _list(transport, target)
-        except _Unauthorized:
-            if (renewed := await transport.with_token(target)) == target:
-                raise
-            return renewed, await _list(transport, renewed)
-    except Refusal as refusal:
-        raise Unanswered(str(refusal).removesuffix(".")) from None
 
 
 async def _list(transport: Transport, target: Target) -> dict[str, Listed]:
@@ -89,11 +91,11 @@ async def _add_loaded_sizes(
             models[model.id] = listing.with_props(model, props)
     elif LM_STUDIO in owners:
         details = await _get(transport, target, f"{root}/api/v0/models")
-        rows = listing.rows_by("id", listing.at(details, "data"))
+        rows = listing.rows_by("id", at(details, "data"))
         models |= {name: listing.with_details(models[name], rows.get(name)) for name in models}
     elif OLLAMA in owners:
         running = await _get(transport, target, f"{root}/api/ps")
-        rows = listing.rows_by("name", listing.at(running, "models"))
+        rows = listing.rows_by("name", at(running, "models"))
         models |= {name: listing.with_process(models[name], rows.get(name)) for name in models}
 
 
@@ -125,15 +127,6 @@ async def _get(transport: Transport, target: Target, url: str, /, **query: str) 
         return orjson.loads(body)
     except orjson.JSONDecodeError:
         raise Unanswered("its answer is not JSON") from None
-
-
-# Each endpoint's latest listing, fetched by one caller on behalf of all.
-
-
-ENDPOINTS_MAX = 256
-HOSTED_AGE_MS_MAX = 3600 * 1000
-SELF_HOSTED_AGE_MS_MAX = 15 * 1000  # models come and go there, and change size
-FAILURE_AGE_MS_MAX = 60 * 1000
 
 
 @define

@@ -1,4 +1,4 @@
-"""Reading what servers say of their models. Nothing here trusts a body, or raises over one."""
+"""What servers say of their models and prices. Nothing here trusts a body, or raises over one."""
 
 import re
 from collections.abc import Mapping
@@ -6,8 +6,22 @@ from contextlib import suppress
 
 from attrs import Factory, evolve, frozen
 
+from owners.runtime.models.decoding import at
 from owners.runtime.models.events import Tokens
 from owners.settings.providers import TOKENS_MAX
+
+ID_CHARS_MAX = 512
+LABEL_CHARS_MAX = 256
+WORD_CHARS_MAX = 100
+WORDS_MAX = 32
+USD_PER_TOKEN_MAX = 1.0
+
+LLAMA_CPP, LM_STUDIO, OLLAMA = "llamacpp", "organization_owner", "library"
+"""What each gives as `owned_by`."""
+_SELF_HOSTED = {LLAMA_CPP, LM_STUDIO, OLLAMA, "vllm", "sglang"}
+GEMINI_PREFIX = "models/"
+"""Google lists its models with this, and takes their names with or without."""
+_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
 @frozen
@@ -36,20 +50,6 @@ class Rates:
             + written * (self.input if self.cache_write is None else self.cache_write)
             + (tokens.completion or 0) * self.output  # reasoning is part of it
         ) / 1e6
-
-
-ID_CHARS_MAX = 512
-LABEL_CHARS_MAX = 256
-WORD_CHARS_MAX = 100
-WORDS_MAX = 32
-USD_PER_TOKEN_MAX = 1.0
-
-LLAMA_CPP, LM_STUDIO, OLLAMA = "llamacpp", "organization_owner", "library"
-"""What each gives as `owned_by`."""
-_SELF_HOSTED = {LLAMA_CPP, LM_STUDIO, OLLAMA, "vllm", "sglang"}
-GEMINI_PREFIX = "models/"
-"""Google lists its models with this, and takes their names with or without."""
-_EFFORTS = ("minimal", "low", "medium", "high", "xhigh", "max")
 
 
 @frozen
@@ -92,12 +92,6 @@ class Listing:
             if name in model.aliases or is_dated or (answers_to_any_name and len(self.models) == 1):
                 return model
         return None
-
-
-def at(value: object, path: str) -> object:
-    for key in path.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def _items(value: object) -> list[object]:

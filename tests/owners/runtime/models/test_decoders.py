@@ -11,7 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio.testing import MockClock
 
-from owners.runtime.models import decoding, frames
+from owners.runtime.models import decoding
 from owners.runtime.models.events import Failure, Finished, Tokens
 from owners.runtime.models.protocols import CODECS
 from owners.runtime.models.target import Target
@@ -261,7 +261,7 @@ def test_no_frame_raises(protocol, data):
     for stream in documents:
         decoder = CODECS[protocol].new_decoder()
         for document in stream if isinstance(stream, list) else [stream]:
-            decoder.feed(frames.Frame("", json.dumps(document)))
+            decoder.feed(decoding.Frame("", json.dumps(document)))
 
 
 @each_protocol
@@ -556,7 +556,7 @@ def test_a_web_page_is_not_retried():
 
 
 def test_a_frame_without_end_is_given_up_on(monkeypatch):
-    monkeypatch.setattr(frames, "FRAME_BYTES_MAX", 100)
+    monkeypatch.setattr(decoding, "FRAME_BYTES_MAX", 100)
     assert Heard(CHAT, b"data: ", b"x" * 100).result.reason.code == "provider_protocol"
 
 

@@ -8,7 +8,8 @@ from attrs import evolve, frozen
 
 from owners.runtime.models.projection import project
 from owners.runtime.models.protocols import Prompt, cache_marks, encode
-from owners.runtime.models.target import DEFAULT_ENDPOINTS, Target
+from owners.runtime.models.target import Target
+from owners.settings.providers import DEFAULT_ENDPOINTS
 from owners.tools.declaration import Tool
 from store.tables.conversation import Attachment, Call, Detail, Entry
 from store.tables.images import Image

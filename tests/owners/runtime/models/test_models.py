@@ -4,17 +4,19 @@ import json
 import sys
 from contextlib import suppress
 from functools import partial
+from types import SimpleNamespace
 from urllib.parse import parse_qsl, urlsplit
 
 import h11
 import pytest
 import trio
 
-from owners.runtime.handle import Runtime
-from owners.runtime.models import catalog
-from owners.runtime.models.catalog import Facts, discovery
+from owners.runtime.models import handle
+from owners.runtime.models.catalog import discovery
 from owners.runtime.models.events import Tokens
-from owners.runtime.models.target import DEFAULT_ENDPOINTS, target_for
+from owners.runtime.models.handle import Facts, Models
+from owners.runtime.models.target import target_for
+from owners.settings.providers import DEFAULT_ENDPOINTS
 from tests.support.daemons import environment
 from tests.support.http import LOST, Peer
 
@@ -66,17 +68,17 @@ async def server(nursery):
 
 @pytest.fixture
 async def api(daemon, server, monkeypatch):
-    """`api.runtime` lets a test ask what a turn would."""
-    made, make = [], Runtime.__init__
+    """`api.models` lets a test ask what a turn would."""
+    made, make = [], Models.__init__
     monkeypatch.setattr(
-        Runtime, "__init__", lambda *args, **more: made.append(args[0]) or make(*args, **more)
+        Models, "__init__", lambda *args, **more: made.append(args[0]) or make(*args, **more)
     )
     # So that a busy machine cannot make a fact late.
-    monkeypatch.setattr(catalog, "FACTS_SECONDS_MAX", 60)
-    monkeypatch.setattr(catalog, "FACTS_LISTING_SECONDS_MAX", 60)
+    monkeypatch.setattr(handle, "FACTS_SECONDS_MAX", 60)
+    monkeypatch.setattr(handle, "FACTS_LISTING_SECONDS_MAX", 60)
     api = await daemon.start()
     await api.use_model(server.url, api_key=KEY)
-    (api.runtime,) = made
+    (api.models,) = made
     return api
 
 
@@ -95,11 +97,12 @@ def windows(found):
 
 
 def target(api, model):
-    return target_for(api.runtime.settings.latest, "test", model)
+    return target_for(api.models._settings.latest, "test", model)
 
 
 async def facts(api, model):
-    return await api.runtime.catalog.facts(target(api, model), api.runtime.settings.latest)
+    session = SimpleNamespace(provider_profile="test", model=model, effort=None)
+    return (await api.models.prepare(session)).facts
 
 
 async def cost(api, model, prompt, completion, cached=None, written=None):
@@ -111,7 +114,7 @@ async def cost(api, model, prompt, completion, cached=None, written=None):
         cache_write=written,
         reasoning=completion,
     )
-    return api.runtime.catalog.cost_usd(target(api, model), tokens)
+    return api.models.cost_usd(target(api, model), tokens)
 
 
 async def raise_cap(api, model, value=True):
@@ -248,7 +251,7 @@ async def test_vllm_and_lm_studio_tell_their_loaded_sizes(api, server, daemon):
     server.lists({"id": "m", "owned_by": "organization_owner"})
     details = {"id": "m", "type": "vlm", "max_context_length": 65536, "loaded_context_length": 8192}
     server.routes["/api/v0/models"] = {"data": [details]}
-    daemon.clock.offset_ms += catalog.BROWSING_AGE_MS_MAX
+    daemon.clock.offset_ms += handle.BROWSING_AGE_MS_MAX
     found = await row(api, "m")
     assert (windows(found), found["input_modalities"]) == ((8192, 8192, 65536), ["text", "image"])
 
@@ -302,10 +305,10 @@ async def test_a_profile_beats_the_endpoint_and_for_a_while_an_overflow_beats_bo
     server.lists({"id": "m", "max_model_len": 32768, "max_output_tokens": 4096})
     await api.use_model(server.url, context_tokens=20_000, max_output_tokens=1000)
     assert await facts(api, "m") == Facts(20_000, 1000, accepts_images=None)
-    api.runtime.catalog.learn_window(target(api, "m"), 8000)
+    api.models.learn_window(target(api, "m"), 8000)
     assert windows(await row(api, "m")) == (32768, 8000, 32768)
     assert (await facts(api, "other")).context_tokens == 20_000
-    daemon.clock.offset_ms += catalog.LEARNED_AGE_MS_MAX
+    daemon.clock.offset_ms += handle.LEARNED_AGE_MS_MAX
     assert (await facts(api, "m")).context_tokens == 20_000
 
 
@@ -339,7 +342,7 @@ async def test_a_silent_endpoint_does_not_hold_up_a_turn(api, server, monkeypatc
     async def silence(query):
         await trio.Event().wait()
 
-    monkeypatch.setattr(catalog, "FACTS_LISTING_SECONDS_MAX", 0.05)
+    monkeypatch.setattr(handle, "FACTS_LISTING_SECONDS_MAX", 0.05)
     server.routes["/v1/models"] = silence
     assert (await facts(api, "gpt-4o")).context_tokens == 128_000
 
