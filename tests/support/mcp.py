@@ -68,13 +68,13 @@ class Pool(Connections):
         super().__init__(nursery, lambda: [SECRET], environment, workspace.with_name("servers"))
         self.workspace = workspace
 
-    async def settle(self, server, workspace=None):
-        lease = self.lease(server, str(workspace or self.workspace))
+    async def settle(self, server, workspace=None, holder="a session"):
+        lease = self.hold(server, str(workspace or self.workspace), holder)
         await lease.settled()
         return lease
 
-    async def ready(self, server, workspace=None):
-        lease = await self.settle(server, workspace)
+    async def ready(self, server, workspace=None, holder="a session"):
+        lease = await self.settle(server, workspace, holder)
         assert lease.is_ready, lease.failure
         return lease
 
@@ -116,7 +116,7 @@ async def interrupt(lease, tool, when, /, **arguments):
 
 async def until(lease, is_reached):
     while not is_reached():
-        await lease.connection._changed.wait()
+        await lease._changed.wait()
 
 
 @pytest.fixture(name="pool")

@@ -6,7 +6,7 @@ from typing import Literal
 
 from attrs import evolve, frozen
 
-from owners.common.refusal import Refusal
+from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import Json, merge_patch
 from owners.common.text import mend
 from owners.runtime.composition import features
@@ -169,15 +169,8 @@ def _of_server(name: str, settings: Snapshot) -> Candidate:
 
 def _offers(found: Found, settings: Snapshot, known: Sequence[Feature]) -> Iterator[Candidate]:
     for each in known:
-        yield Candidate(
-            each.name,
-            "extension",
-            each.title,
-            each.description,
-            "built-in",
-            each.name,
-            feature=each,
-        )
+        candidate = Candidate(each.name, "extension", each.title, each.description, "built-in")
+        yield evolve(candidate, preference_key=each.name, feature=each)
     yield from map(_of_document, found.documents)
     yield from (_of_server(name, settings) for name in sorted(settings.groups.mcp.definitions))
 
@@ -211,7 +204,7 @@ def reselect(current: Plan, patch: Json, seen_revision: str | None) -> Selection
     if patch.keys() & {"skills", "instructions"}:
         if seen_revision is None:
             detail = "To choose skills or instructions, give the catalog_revision that you read."
-            raise Refusal("invalid", "invalid_request", detail)
+            raise invalid(detail)
         current.require_revision(seen_revision)
     for section, choices in patch.items():
         offered = [id for id, each in current.of(SECTIONS[section]).items() if each.preference_key]

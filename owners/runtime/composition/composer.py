@@ -10,12 +10,11 @@ import trio
 from attrs import evolve
 
 from owners.common.refusal import Refusal
-from owners.runtime.composition import choosing, skills
+from owners.runtime.composition import choosing, documents
 from owners.runtime.composition.choosing import Plan
 from owners.runtime.composition.discovery import Document, Found, discover
 from owners.runtime.composition.features import Feature
 from owners.runtime.composition.loaded import Composition, Expansion, expand_skill
-from owners.runtime.composition.texts import Skipped, read_text
 from owners.runtime.mcp.pool import Connections
 from owners.settings.handle import Settings
 from owners.workspace.handle import Workspaces
@@ -63,16 +62,13 @@ class Composer:
     async def build(self, plan: Plan, replacing: Composition | None = None) -> Composition:
         """The caller installs it or closes it."""
         candidate = Composition(plan, self._connections, self._read_skill, self._redact)
-        old = replacing.leases if replacing else {}
+        old, new = replacing.servers if replacing else {}, candidate.servers
         working = [name for name in old if old[name].is_ready]
-        hung = [
-            name
-            for name in old
-            if name not in working and old[name].server == candidate.server(name)
-        ]
+        unchanged = {name for name in old if name in new and old[name].server == new[name].server}
+        hung = unchanged.difference(working)
         try:
             candidate.revive(now=replacing is not None)
-            await candidate.settle(candidate.leases.keys() - hung, SERVER_WAIT_SECONDS_MAX)
+            await candidate.settle(new.keys() - hung, SERVER_WAIT_SECONDS_MAX)
             # What works now is not given up for a successor that has yet to prove itself.
             await candidate.settle(working, math.inf)
         except BaseException:
@@ -82,16 +78,16 @@ class Composer:
 
     async def _read_skill(self, skill: Document, arguments: str | None) -> str:
         def read(_: Path) -> str:
-            content = read_text(skill.path, skill.label, skill.bounds).content
-            return skills.present(skills.parse(content, skill.title), skill.path, arguments)
+            content = documents.read_text(skill.path, skill.label, skill.bounds).content
+            parsed = documents.parse_skill(content, skill.title)
+            return documents.present_skill(parsed, skill.path, arguments)
 
         folder = (skill.real_path or skill.path).parents[1]
         try:
             return self._redact(await self._workspaces.at(str(folder)).look(read))
-        except Skipped as skipped:
-            raise Refusal(
-                "conflict", "skill_unavailable", skipped.reason(skill.label).detail
-            ) from None
+        except documents.Skipped as skipped:
+            detail = skipped.reason(skill.label).detail
+            raise Refusal("conflict", "skill_unavailable", detail) from None
 
     async def expand_skill(self, plan: Plan, candidate_id: str, arguments: str) -> Expansion:
         candidate = plan.of("skill").get(candidate_id)

@@ -12,8 +12,8 @@ from typing import Literal
 from attrs import evolve, field, frozen
 
 from owners.common.text import mend
-from owners.runtime.composition import skills
-from owners.runtime.composition.texts import Bounds, Skipped, read_text
+from owners.runtime.composition import documents
+from owners.runtime.composition.documents import Bounds, Skipped, read_text
 from owners.workspace import folders
 from owners.workspace.sandbox.layout import PRIVATE_NAMES
 from store.rows import Reason
@@ -198,10 +198,10 @@ class _Search:
             if folder.name.startswith("."):
                 raise Skipped("skill_invalid", "its folder is hidden. Take the dot off its name")
             text = read_text(document.path, label, self._bounds)
-            skill = skills.parse(text.content, folder.name)
+            skill = documents.parse_skill(text.content, folder.name)
         except Skipped as skipped:
             return evolve(document, diagnostic=skipped.reason(label))
-        warning, chars_max = text.warning, skills.DESCRIPTION_CHARS_MAX
+        warning, chars_max = text.warning, documents.DESCRIPTION_CHARS_MAX
         if len(skill.description) > chars_max:
             detail = f"The description of {label} was cut to {chars_max} characters."
             warning = Reason("description_cut", detail)
@@ -219,5 +219,5 @@ class _Search:
 def discover(workspace: Path, *, user_home: Path, home: Path, redact: Redact) -> Found:
     """Raises OSError only for the workspace itself. Any other trouble is in the result."""
     search = _Search(workspace, user_home, home, redact)
-    documents = (*search.instructions(), *search.skills())
-    return Found(str(workspace), documents, tuple(search.diagnostics))
+    found = (*search.instructions(), *search.skills())
+    return Found(str(workspace), found, tuple(search.diagnostics))

@@ -1,4 +1,6 @@
-"""What the catalog lists as extensions: the parts of creche that can be switched off."""
+"""What the catalog lists as extensions, which are the parts of creche that can be switched off,
+and their slash commands. Each of those names an operation, or a kind of input.
+"""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -7,6 +9,11 @@ from attrs import frozen
 from owners.common import forms
 from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import Json
+
+STRATEGIES = ("rolling", "truncate")
+"""The first is the default. The second writes no summary, so it needs no model."""
+
+THIS_SESSION = {"session_id": forms.pointer("session", "/id")}
 
 
 @frozen
@@ -19,10 +26,6 @@ class Feature:
     tool_names: Sequence[str] = ()
     commands: Sequence[Json] = ()
     capabilities: Sequence[str] = ()
-
-
-STRATEGIES = ("rolling", "truncate")
-"""The first is the default. The second writes no summary, so it needs no model."""
 
 
 def strategy(overrides: Mapping[str, bool], defaults: Mapping[str, bool]) -> str | None:
@@ -57,12 +60,6 @@ def require_real(defaults: Mapping[str, bool], known: Sequence[Feature]) -> None
         raise Refusal("conflict", "settings_invalid", f"{detail} Name one of {', '.join(names)}.")
 
 
-# The slash commands that a client may offer. Each names an operation, or a kind of input.
-
-
-THIS_SESSION = {"session_id": forms.pointer("session", "/id")}
-
-
 def _command(id: str, name: str, description: str, arguments: Sequence[Json]) -> Json:
     return {
         "id": id,
@@ -75,10 +72,8 @@ def _command(id: str, name: str, description: str, arguments: Sequence[Json]) ->
 
 def http_command(name: str, description: str, operation: Json, *arguments: Json) -> Json:
     delivery = "read" if operation["method"] == "GET" else "mutation"
-    return _command(name, name, description, arguments) | {
-        "delivery": delivery,
-        "operation": operation,
-    }
+    command = _command(name, name, description, arguments)
+    return command | {"delivery": delivery, "operation": operation}
 
 
 def input_command(id: str, name: str, description: str, arguments: Sequence[Json]) -> Json:

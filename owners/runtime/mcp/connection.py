@@ -3,24 +3,18 @@
 import importlib
 import logging
 import re
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 import trio
 
+from owners.common.refusal import Refusal, invalid
 from owners.common.secrets import redact
 from owners.common.shapes import Json
 from owners.common.text import abridge
-from owners.runtime.mcp.offers import (
-    Forgotten,
-    Offer,
-    RemoteTool,
-    Trouble,
-    Unanswered,
-    own_secrets,
-    tool_name,
-)
+from owners.runtime.mcp import offers
+from owners.runtime.mcp.offers import BadRequest, Fault, Offer, Prompt, SessionLost, Unanswered
 from owners.runtime.mcp.schemas import without_idle_nulls
 from owners.settings.mcp import Server
 from owners.tools.declaration import Tool, ToolResult
@@ -43,36 +37,46 @@ T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
 
-async def load_sdk() -> None:
-    await trio.to_thread.run_sync(
-        importlib.import_module, "owners.runtime.mcp.sdk.peer", abandon_on_cancel=True
-    )
+def unavailable(detail: str) -> Refusal:
+    return Refusal("unavailable", "mcp_unavailable", detail)
+
+
+def _check_arguments(prompt: Prompt, given: Mapping[str, str]) -> None:
+    names = [argument.name for argument in prompt.arguments]
+    missing = [each.name for each in prompt.arguments if each.required and each.name not in given]
+    problems = [f"{name} is missing" for name in missing]
+    problems += [f"{name} is unknown" for name in given if name not in names]
+    if problems:
+        usage = f"The prompt {prompt.name} takes {', '.join(names) or 'no arguments'}"
+        raise invalid(f"{usage}: {'; '.join(problems)}.")
 
 
 class Connection:
+    """One that is neither ready nor failed is still starting."""
+
     def __init__(
         self,
-        server: Server,
-        folder: str | None,
         secrets: Callable[[], Collection[str]],
         environment: Environment,
+        server: Server,
+        folder: str | None,
         claim_room: Callable[[], None] = lambda: None,
     ) -> None:
         self.server = server
         self.folder = folder
         self.offer = Offer()
-        self.tools: Sequence[Tool] = ()
+        self.tools: Sequence[Tool] = ()  # Those of a server that died stay, and a call starts it.
         self.failure: Reason | None = None
         self.is_running = False
         self.lifetime = trio.CancelScope()
         self._known_secrets = secrets
         self._environment = environment
-        self._claim_room = claim_room  # Raises Trouble if there is none.
+        self._claim_room = claim_room  # Raises Fault if there is none.
         self._peer: Peer | None = None
-        self._trouble = Trouble()  # What `failure` was made from.
+        self._fault = Fault()  # What `failure` was made from.
         self._wanted = trio.Event()
         self._changed = trio.Event()
-        self._strikes = 0
+        self._failures = 0
         self._retry_at = 0.0
 
     @property
@@ -85,6 +89,7 @@ class Connection:
             await self._changed.wait()
 
     def revive(self, now: bool = False) -> None:
+        """Start a failed server again, if its backoff has passed or `now` is set."""
         is_due = now or trio.current_time() >= self._retry_at
         if self.failure and is_due and not self.lifetime.cancel_called:
             self.failure = None
@@ -99,13 +104,13 @@ class Connection:
                     await self._converse()
                     await self._wanted.wait()
         finally:
-            self._fail(Trouble("is no longer connected."))
+            self._fail(Fault("is no longer connected."))
 
     async def ask(self, request: Callable[["Peer"], Awaitable[T]]) -> T:
         """Reconnects if need be. Repeats the request only when it is known not to have run."""
         try:
             return await self._ask_once(request)
-        except Forgotten:
+        except SessionLost:
             return await self._ask_once(request)
 
     async def ask_as_tool(
@@ -121,24 +126,33 @@ class Connection:
             nursery.start_soon(watch)
             try:
                 result = await self.ask(request)
-            except Unanswered as trouble:
+            except Unanswered as fault:
                 doubt = "The call may have had effects, and was not repeated."
-                result = ToolResult("error", f"{self.explain(trouble)}\n{doubt}")
-            except Trouble as trouble:
-                result = ToolResult("error", self.explain(trouble))
+                result = ToolResult("error", f"{self.explain(fault)}\n{doubt}")
+            except Fault as fault:
+                result = ToolResult("error", self.explain(fault))
             nursery.cancel_scope.cancel()
         return result
 
-    def explain(self, trouble: Trouble) -> str:
+    async def render(self, prompt: str, arguments: Mapping[str, str]) -> str:
+        if known := next((each for each in self.offer.prompts if each.name == prompt), None):
+            _check_arguments(known, arguments)
+        try:
+            return self.clean(await self.ask(lambda peer: peer.render(prompt, arguments)))
+        except Fault as fault:
+            refusal = invalid if isinstance(fault, BadRequest) else unavailable
+            raise refusal(self.explain(fault)) from None
+
+    def explain(self, fault: Fault) -> str:
         """A sentence that is safe to show. Clean first, so that no cut leaves half a secret."""
-        words = _CONTROLS.sub("", self.clean(str(trouble)))
+        words = _CONTROLS.sub("", self.clean(str(fault)))
         return f"The MCP server {self.server.name} {abridge(self.clean(words), DETAIL_BYTES_MAX)}"
 
     def clean(self, text: str) -> str:
         return redact(text, self._secrets())
 
     def _secrets(self) -> list[str]:
-        return [*self._known_secrets(), *own_secrets(self.server)]
+        return [*self._known_secrets(), *offers.own_secrets(self.server)]
 
     async def _ask_once(self, request: Callable[["Peer"], Awaitable[T]]) -> T:
         await self._outlast(self._peer)
@@ -146,7 +160,7 @@ class Connection:
         await self.settled()
         if self.failure:
             wait = max(self._retry_at - trio.current_time(), 1)
-            raise Trouble(f"{self._trouble}\nNothing was sent. Try again in {wait:.0f} s.")
+            raise Fault(f"{self._fault}\nNothing was sent. Try again in {wait:.0f} s.")
         peer = self._peer
         assert peer
         try:
@@ -155,8 +169,8 @@ class Connection:
             if peer.is_usable:
                 raise
             await self._outlast(peer)  # Why it ended is known once its process has.
-            raise Unanswered(str(self._trouble)) from None
-        self._strikes = 0
+            raise Unanswered(str(self._fault)) from None
+        self._failures = 0
         return answer
 
     async def _outlast(self, peer: "Peer | None") -> None:
@@ -165,54 +179,53 @@ class Connection:
             await self._changed.wait()
 
     async def _converse(self) -> None:
-        began, trouble = trio.current_time(), Trouble("closed the connection.")
+        began, fault = trio.current_time(), Fault("closed the connection.")
         try:
             self._claim_room()
             self.is_running = True
-            await load_sdk()
+            sdk = "owners.runtime.mcp.sdk.peer"
+            await trio.to_thread.run_sync(importlib.import_module, sdk, abandon_on_cancel=True)
             from owners.runtime.mcp.sdk.peer import converse
 
             inherited = await self._environment() if self.folder else {}
             variables = without_secrets(inherited, self._secrets())
             await converse(self.server, self.folder, variables, self.clean, self._on_offer)
-        except Trouble as error:
-            trouble = error
+        except Fault as error:
+            fault = error
         except Exception as error:  # Its words may quote the server, so they stay out of the log.
             logger.error("The MCP client failed with %s", type(error).__name__)
-            trouble = Trouble(f"could not be used: {error!r}")
+            fault = Fault(f"could not be used: {error!r}")
         finally:
             self.is_running = False
         if self._peer and trio.current_time() > began + HEALTHY_AFTER_SECONDS:
-            self._strikes = 0
+            self._failures = 0
         # A server that worked gets one new start at once.
-        is_excused = self._peer and (self._strikes == 0 or isinstance(trouble, Forgotten))
-        backoff = min(FIRST_BACKOFF_SECONDS * 2 ** min(self._strikes, 16), BACKOFF_SECONDS_MAX)
+        is_excused = self._peer and (self._failures == 0 or isinstance(fault, SessionLost))
+        backoff = min(FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 16), BACKOFF_SECONDS_MAX)
         self._retry_at = trio.current_time() + (0 if is_excused else backoff)
-        self._strikes += 1
+        self._failures += 1
         logger.info("The MCP server %r is not connected", self.server.name)
-        self._fail(trouble)
+        self._fail(fault)
 
-    def _fail(self, trouble: Trouble) -> None:
-        self._peer, self._trouble = None, trouble
-        self.failure = Reason("mcp_connection_failed", self.explain(trouble))
+    def _fail(self, fault: Fault) -> None:
+        self._peer, self._fault = None, fault
+        self.failure = Reason("mcp_connection_failed", self.explain(fault))
         self._announce()
 
     def _on_offer(self, peer: "Peer", offer: Offer) -> None:
         if offer.tools != self.offer.tools:
             self.tools = tuple(map(self._as_tool, offer.tools))
-        if offer != self.offer:
-            self.offer = offer
-        self._peer = peer
+        self._peer, self.offer = peer, offer
         self._announce()
 
     def _announce(self) -> None:
         self._changed.set()
         self._changed = trio.Event()
 
-    def _as_tool(self, tool: RemoteTool) -> Tool:
-        name = tool_name(self.server.name, tool.name)
+    def _as_tool(self, tool: offers.RemoteTool) -> Tool:
+        name = offers.tool_name(self.server.name, tool.name)
         return Tool(name, tool.description, "unknown", tool.schema, partial(self._call, tool))
 
-    async def _call(self, tool: RemoteTool, arguments: Json, stop: trio.Event) -> ToolResult:
+    async def _call(self, tool: offers.RemoteTool, arguments: Json, stop: trio.Event) -> ToolResult:
         arguments = without_idle_nulls(arguments, tool.schema)
         return await self.ask_as_tool(lambda peer: peer.call(tool.name, arguments), stop)

@@ -48,15 +48,15 @@ class Offer:
     has_resources: bool = False
 
 
-class Trouble(Exception):
+class Fault(Exception):
     """Says what went wrong, as the end of a sentence about the server. It may hold secrets."""
 
 
-class Unanswered(Trouble):
+class Unanswered(Fault):
     """The request was sent, and nobody knows what came of it."""
 
 
-class Declined(Trouble):
+class Declined(Fault):
     """The server answered with an error."""
 
 
@@ -64,7 +64,7 @@ class BadRequest(Declined):
     """It blames the arguments."""
 
 
-class Forgotten(Trouble):
+class SessionLost(Fault):
     """The server did not know our session, and so did not run the request."""
 
 

@@ -10,7 +10,6 @@ from attrs import frozen
 
 from owners.common.shapes import Json
 from owners.runtime.mcp.connection import Connection
-from owners.runtime.mcp.pool import Lease
 from owners.tools.declaration import BadArguments, Tool, ToolResult, argument
 
 # OpenAI refuses a request with over 128 tools, and creche has some of its own.
@@ -29,14 +28,14 @@ _CALL_SCHEMA = {
 
 @frozen
 class _ListResources:
-    server: str = argument()
+    server: str
     cursor: str | None = argument("From the end of the previous page.", default=None)
 
 
 @frozen
 class _ReadResource:
-    server: str = argument()
-    uri: str = argument()
+    server: str
+    uri: str
 
 
 @frozen
@@ -44,15 +43,14 @@ class _FindTools:
     words: str = argument("Each must occur in the name or the description.", default="")
 
 
-def toolset(leases: Sequence[Lease]) -> Sequence[Tool]:
+def toolset(connections: Sequence[Connection]) -> Sequence[Tool]:
     # Taking from each in turn keeps a large server from crowding out the others.
-    in_turn = (tool for row in zip_longest(*(lease.tools for lease in leases)) for tool in row)
+    in_turn = (tool for row in zip_longest(*(each.tools for each in connections)) for tool in row)
     listed = {tool.name for tool in islice(filter(None, in_turn), LISTED_TOOLS_MAX)}
-    every = {tool.name: tool for lease in leases for tool in lease.tools}
+    every = {tool.name: tool for each in connections for tool in each.tools}
     tools = [tool for name, tool in every.items() if name in listed]
     if unlisted := {name: tool for name, tool in every.items() if name not in listed}:
         tools += _overflow_tools(unlisted)
-    connections = (lease.connection for lease in leases)
     if offering := {each.server.name: each for each in connections if each.offer.has_resources}:
         tools += _resource_tools(offering)
     return tools
@@ -85,23 +83,10 @@ def _resource_tools(servers: Mapping[str, Connection]) -> list[Tool]:
 def _overflow_tools(unlisted: Mapping[str, Tool]) -> list[Tool]:
     about_find = f"Search the {len(unlisted)} further MCP tools that are too many to list here."
     about_call = "Call a tool that mcp__find_tools found."
+    find, call = partial(_find, unlisted), partial(_call, unlisted)
     return [
-        Tool(
-            "mcp__find_tools",
-            about_find,
-            "search",
-            _FindTools,
-            partial(_find, unlisted),
-            "harmless",
-        ),
-        Tool(
-            "mcp__call_tool",
-            about_call,
-            "unknown",
-            _CALL_SCHEMA,
-            partial(_call, unlisted),
-            subject="name",
-        ),
+        Tool("mcp__find_tools", about_find, "search", _FindTools, find, "harmless"),
+        Tool("mcp__call_tool", about_call, "unknown", _CALL_SCHEMA, call, subject="name"),
     ]
 
 

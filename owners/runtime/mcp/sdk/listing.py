@@ -54,9 +54,7 @@ def _adapted(tool: object) -> Json:
 
 class Listing:
     def __init__(self, client: Client, server: Server, clean: Clean) -> None:
-        self._client = client
-        self._server = server
-        self._clean = clean
+        self._client, self._server, self._clean = client, server, clean
         self._warnings: list[Reason] = []
 
     async def read(self) -> Offer:
@@ -89,9 +87,8 @@ class Listing:
         while len(cursors) <= PAGES_MAX and len(items) <= LISTED_MAX:
             page = await fetch(cursor=cursors[-1])
             items += of(page)
-            if (not page.next_cursor and len(items) <= LISTED_MAX) or page.next_cursor in cursors[
-                1:
-            ]:
+            is_whole = not page.next_cursor and len(items) <= LISTED_MAX
+            if is_whole or page.next_cursor in cursors[1:]:
                 return items
             cursors.append(page.next_cursor)
         self._warn(f"lists too many {what}, so the last are left out.")

@@ -1,8 +1,12 @@
-"""One conversation with a server, from the handshake until either side hangs up."""
+"""One conversation with a server, from the handshake until either side hangs up, and its results
+as text and images for a model.
+"""
 
+import base64
 import json
 import math
-from collections.abc import Awaitable, Callable, Mapping
+import zlib
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, TypeVar
 
@@ -15,27 +19,30 @@ from pydantic import ValidationError
 
 from owners.common.shapes import Json
 from owners.common.text import mend
-from owners.runtime.mcp.offers import BadRequest, Declined, Forgotten, Offer, Trouble, Unanswered
-from owners.runtime.mcp.sdk import content
-from owners.runtime.mcp.sdk.http import Http, RequestFailed
+from owners.runtime.mcp.offers import BadRequest, Declined, Fault, Offer, SessionLost, Unanswered
 from owners.runtime.mcp.sdk.listing import Clean, Listing, adapt_tools
-from owners.runtime.mcp.sdk.stdio import Stdio
-from owners.runtime.mcp.sdk.wire import Wire
+from owners.runtime.mcp.sdk.transports import Http, RequestFailed, Stdio, Wire
 from owners.settings.mcp import Server
-from owners.tools.declaration import ToolResult
+from owners.tools.declaration import Status, ToolResult
 
 CALLS_AT_ONCE_MAX = 64
 RELIST_PAUSE_SECONDS = 1.0
 RELISTEN_PAUSE_SECONDS = 5.0
 STRAGGLER_SECONDS_MAX = 2.0
 LAST_WORDS_CHARS_MAX = 1000
+IMAGES_MAX = 4
+PNG_CHUNKS_CHECKED_MAX = 64
+PROMPT_CHARS_MAX = 256 * 1024
 
 T = TypeVar("T")
 OnOffer = Callable[["Peer", Offer], None]
+Part = types.ContentBlock | types.TextResourceContents | types.BlobResourceContents
 
 _CHANGES = (types.ToolListChangedNotification, types.PromptListChangedNotification)
 _NO_CONNECTION = (httpx2.ConnectError, httpx2.ConnectTimeout)
 _US = types.Implementation(name="creche", version="0.1.0")
+_PNG = b"\x89PNG\r\n\x1a\n"
+_IMAGE_TYPES = ("image/png", "image/jpeg", "image/jpg", "image/gif", "image/webp")
 
 
 async def converse(
@@ -45,7 +52,7 @@ async def converse(
     clean: Clean,
     on_offer: OnOffer,
 ) -> None:
-    """Always ends by raising Trouble, unless it is cancelled.
+    """Always ends by raising Fault, unless it is cancelled.
 
     The older handshake goes first. Many servers exit or go silent if anything else does, while one
     that knows only the newer protocol declines it politely.
@@ -55,20 +62,18 @@ async def converse(
     for mode in modes:
         transport = Http(server) if folder is None else Stdio(server, folder, variables)
         peer = Peer(server, clean, on_offer)
-        trouble = await peer.run(transport, mode, deadline)
-        if peer.was_greeted or not isinstance(trouble, Declined):
+        fault = await peer.run(transport, mode, deadline)
+        if peer.was_greeted or not isinstance(fault, Declined):
             break
     if last_words := clean(transport.last_words)[-LAST_WORDS_CHARS_MAX:]:
-        raise Trouble(f"{trouble} Its stderr ends:\n{last_words}")
-    raise trouble
+        raise Fault(f"{fault} Its stderr ends:\n{last_words}")
+    raise fault
 
 
 class Peer:
     def __init__(self, server: Server, clean: Clean, on_offer: OnOffer) -> None:
         self.was_greeted = False
-        self._server = server
-        self._clean = clean
-        self._on_offer = on_offer
+        self._server, self._clean, self._on_offer = server, clean, on_offer
         self._wire = Wire()
         self._calls = trio.CapacityLimiter(CALLS_AT_ONCE_MAX)
         self._offer_changed = trio.Event()
@@ -78,7 +83,7 @@ class Peer:
     def is_usable(self) -> bool:
         return not self._wire.broken.is_set()
 
-    async def run(self, transport: Http | Stdio, mode: str, deadline: float) -> Trouble:
+    async def run(self, transport: Http | Stdio, mode: str, deadline: float) -> Fault:
         """Returns why it ended."""
         wire = self._wire
         limit_ms = self._server.definition.startup_timeout_ms
@@ -98,15 +103,15 @@ class Peer:
                     await wire.broken.wait()
                     await self._await_stragglers()
                     nursery.cancel_scope.cancel()
-            wire.drop(Trouble(f"was not ready within its startup_timeout_ms of {limit_ms}."))
+            wire.drop(Fault(f"was not ready within its startup_timeout_ms of {limit_ms}."))
         except Exception as error:
-            wire.drop(_as_trouble(error))
+            wire.drop(_as_fault(error))
         finally:
             wire.drop()
-        return wire.trouble or Trouble("closed the connection.")
+        return wire.fault or Fault("closed the connection.")
 
     async def ask(self, request: Callable[["Peer"], Awaitable[T]]) -> T:
-        """Raises only Trouble. If cancelled or out of time, it tells the server to stop."""
+        """Raises only Fault. If cancelled or out of time, it tells the server to stop."""
         limit_ms = self._server.definition.call_timeout_ms
         try:
             with trio.move_on_after(limit_ms / 1000):
@@ -118,13 +123,31 @@ class Peer:
         raise Unanswered(f"did not answer within its call_timeout_ms of {limit_ms}.")
 
     async def call(self, tool: str, arguments: Json) -> ToolResult:
-        return content.of_call(await self._client.call_tool(tool, _sendable(arguments)))
+        result = await self._client.call_tool(tool, _sendable(arguments))
+        images: list[bytes] = []
+        texts = [_text_of(part, images) for part in result.content]
+        if (data := result.structured_content) is not None and not _is_told(data, texts):
+            texts.append(json.dumps(data, ensure_ascii=False))
+        status: Status = "error" if result.is_error else "ok"
+        return ToolResult(status, "\n".join(texts), images=tuple(images))
 
     async def render(self, prompt: str, arguments: Mapping[str, str]) -> str:
-        return content.of_prompt(await self._client.get_prompt(prompt, _sendable(arguments)))
+        """One text, which names the speakers only if the user is not the only one."""
+        result = await self._client.get_prompt(prompt, _sendable(arguments))
+        is_dialogue = any(message.role != "user" for message in result.messages)
+        text = "\n\n".join(
+            (f"{message.role}: " if is_dialogue else "") + _text_of(message.content, None)
+            for message in result.messages
+        )
+        if not text.strip() or len(text) > PROMPT_CHARS_MAX:
+            raise Fault(f"gave a prompt that is empty, or of over {PROMPT_CHARS_MAX} characters.")
+        return text
 
     async def read_resource(self, uri: str) -> ToolResult:
-        return content.of_resource(await self._client.read_resource(uri))
+        result = await self._client.read_resource(uri)
+        images: list[bytes] = []
+        text = "\n".join(_text_of(part, images) for part in result.contents)
+        return ToolResult("ok", text, images=tuple(images))
 
     async def list_resources(self, cursor: str | None) -> ToolResult:
         page = await self._client.list_resources(cursor=cursor or None)
@@ -132,12 +155,15 @@ class Peer:
         if not cursor:
             with suppress(MCPError):  # Many servers have no such method.
                 templates = await Listing(self._client, self._server, self._clean).templates()
-        return content.of_resource_list([*templates, *page.resources], page.next_cursor)
+        lines = [*map(_line_about, templates), *map(_line_about, page.resources)]
+        if page.next_cursor:
+            lines.append(f"[there are more: list again with cursor={json.dumps(page.next_cursor)}]")
+        return ToolResult("ok", "\n".join(lines) or "It lists no resources.")
 
-    def _note_failure(self, error: Exception) -> Trouble:
-        if isinstance(trouble := _as_trouble(error), Forgotten):
-            self._wire.drop(trouble)
-        return trouble
+    def _note_failure(self, error: Exception) -> Fault:
+        if isinstance(fault := _as_fault(error), SessionLost):
+            self._wire.drop(fault)
+        return fault
 
     async def _talk(self, starting: trio.CancelScope) -> None:
         try:
@@ -149,11 +175,11 @@ class Peer:
                 self._on_offer(self, offer)
                 await self._follow_changes()
         except Exception as error:
-            self._wire.drop(_as_trouble(error))
+            self._wire.drop(_as_fault(error))
 
     async def _await_stragglers(self) -> None:
         """Other calls may be about to hear that they too were not run, and can be repeated."""
-        if isinstance(self._wire.trouble, Forgotten):
+        if isinstance(self._wire.fault, SessionLost):
             with trio.move_on_after(STRAGGLER_SECONDS_MAX):
                 for _ in range(CALLS_AT_ONCE_MAX):
                     await self._calls.acquire_on_behalf_of(object())
@@ -174,7 +200,7 @@ class Peer:
                 except (MCPError, RequestFailed, ValidationError) as error:  # The last list stays.
                     self._note_failure(error)
             if listing.cancelled_caught:
-                self._wire.drop(Trouble("stopped answering."))
+                self._wire.drop(Fault("stopped answering."))
             await trio.sleep(RELIST_PAUSE_SECONDS)
 
     async def _hear(self, message: object) -> None:
@@ -208,18 +234,18 @@ def _sendable(arguments: Mapping[str, object]) -> Json:
     return sendable
 
 
-def _as_trouble(error: BaseException) -> Trouble:
+def _as_fault(error: BaseException) -> Fault:
     match error:
         case BaseExceptionGroup():
-            return _as_trouble(error.exceptions[0])
-        case Trouble():
+            return _as_fault(error.exceptions[0])
+        case Fault():
             return error
         case RequestFailed():
-            return error.trouble
+            return error.fault
         case ConnectionClosedError(__cause__=httpx2.RequestError() as cause):
             # A GET resumes the answer to a request that did arrive.
             is_unsent = isinstance(cause, _NO_CONNECTION) and cause.request.method == "POST"
-            kind = Trouble if is_unsent else Unanswered
+            kind = Fault if is_unsent else Unanswered
             return kind(f"could not be reached: {str(cause) or type(cause).__name__}.")
         case ConnectionClosedError():
             return Unanswered("closed the connection.")
@@ -233,3 +259,66 @@ def _as_trouble(error: BaseException) -> Trouble:
             return Declined(f"gave an error: {error.message}")
         case _:
             return Unanswered(f"could not be used: {str(error) or type(error).__name__}")
+
+
+def _line_about(resource: types.Resource | types.ResourceTemplate) -> str:
+    uri = resource.uri if isinstance(resource, types.Resource) else resource.uri_template
+    facts = (uri, resource.name, resource.mime_type, resource.description)
+    return " | ".join(" ".join(fact.split()) for fact in facts if fact)
+
+
+def _is_told(structured: object, texts: Sequence[str]) -> bool:
+    """Most servers repeat it as text, but some give only a summary there."""
+    if texts and isinstance(structured, dict) and len(structured) == 1:
+        ((key, value),) = structured.items()
+        if key == "result" or value in texts:  # How SDKs wrap a value that is not an object.
+            return True
+    for text in texts:
+        with suppress(ValueError, RecursionError):
+            if json.loads(text) == structured:
+                return True
+    return False
+
+
+def _text_of(part: Part, images: list[bytes] | None) -> str:
+    """An image goes into `images`, if there is such a list and it has room."""
+    match part:
+        case types.TextContent() | types.TextResourceContents():
+            return part.text
+        case types.EmbeddedResource():
+            return f"[resource {part.resource.uri}]\n{_text_of(part.resource, images)}"
+        case types.ResourceLink():
+            return f"[link to a resource: {_line_about(part)}]"
+        case types.BlobResourceContents():
+            return _text_of_bytes(part.blob, part.mime_type or "data", images)
+        case _:
+            return _text_of_bytes(part.data, part.mime_type, images)
+
+
+def _text_of_bytes(encoded: str, kind: str, images: list[bytes] | None) -> str:
+    try:
+        data = base64.b64decode(encoded + "==")
+    except ValueError:
+        return f"[{kind} that is not valid base64]"
+    if kind.lower() in _IMAGE_TYPES:
+        if images is not None and len(images) < IMAGES_MAX:
+            images.append(_without_damaged_metadata(data))
+            return f"[image {len(images)}]"
+    elif b"\0" not in data and not kind.startswith("audio/"):
+        with suppress(UnicodeDecodeError):
+            return data.decode()
+    return f"[{len(data)} bytes of {kind}, not shown]"
+
+
+def _without_damaged_metadata(image: bytes) -> bytes:
+    """Pillow refuses a PNG for one bad optional chunk. The reference server sends such a PNG."""
+    if not image.startswith(_PNG):
+        return image
+    kept, start = [_PNG], len(_PNG)
+    for _ in range(PNG_CHUNKS_CHECKED_MAX):
+        end = start + 12 + int.from_bytes(image[start : start + 4])
+        chunk, start = image[start:end], end
+        is_optional = chunk[4:5].islower()
+        if not is_optional or zlib.crc32(chunk[4:-4]) == int.from_bytes(chunk[-4:]):
+            kept.append(chunk)
+    return b"".join([*kept, image[start:]])

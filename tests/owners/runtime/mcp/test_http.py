@@ -53,13 +53,13 @@ async def test_tools_resources_and_prompts(pool, nursery, elsewhere, kind):
     web = await nursery.start(server.serve)
     web.intercept = ONLY_THE_NEWER_PROTOCOL if kind == "newer" else None
     lease = await pool.ready(http(web.url, BEARER))
-    assert lease.instructions == "Add with add."
+    assert lease.offer.instructions == "Add with add."
     assert await ok(lease, "add", a=2, b=3) == "5"
     assert "notes://today" in await ok(lease, "mcp__list_resources", server="web")
     assert "plants" in await ok(lease, "mcp__read_resource", server="web", uri="notes://today")
     assert await lease.render("review", {"file": "a.py"}) == "Review a.py."
     assert {headers["authorization"] for _, headers in web.requests} == {BEARER["Authorization"]}
-    assert (await pool.ready(http(web.url, BEARER), elsewhere)).connection is lease.connection
+    assert (await pool.ready(http(web.url, BEARER), elsewhere)) is lease
 
 
 async def test_tools_follow_changes_under_the_newer_protocol(pool, web):

@@ -115,7 +115,7 @@ async def test_an_unusable_tool_is_left_out_alone_with_a_warning(pool, tmp_path)
     lease = await pool.ready(Scripted(tmp_path, tools=tools, no_prompts=True).server())
     (tool,) = lease.tools
     assert tool.description.startswith(REDACTED) and len(tool.description) == 4096
-    warned = " ".join(warning.detail for warning in lease.warnings)
+    warned = " ".join(warning.detail for warning in lease.offer.warnings)
     assert all(f"'{name}'" in warned for name in unusable) and "list its prompts" in warned
     await ok(lease, "bare")
 
@@ -125,12 +125,12 @@ async def test_every_page_is_read_and_the_choice_of_tools_applies(pool, tmp_path
     choice = {"enabled_tools": ["a", "b", "e", "typo"], "disabled_tools": ["b"]}
     lease = await pool.ready(scripted.server(**choice))
     assert [tool.name for tool in toolset([lease])] == ["mcp__s__a", "mcp__s__e"]
-    assert lease.warnings[0].detail.endswith("enabled_tools: typo.")
+    assert lease.offer.warnings[0].detail.endswith("enabled_tools: typo.")
 
 
 async def test_an_endless_list_is_cut(pool, tmp_path):
     lease = await pool.ready(Scripted(tmp_path, endless=True).server())
-    assert lease.tools and "too many tools" in lease.warnings[0].detail
+    assert lease.tools and "too many tools" in lease.offer.warnings[0].detail
 
 
 async def test_tools_past_what_a_provider_takes_are_found_and_called_by_name(pool, tmp_path):
@@ -139,7 +139,7 @@ async def test_tools_past_what_a_provider_takes_are_found_and_called_by_name(poo
     small = await pool.ready(Scripted(tmp_path, "small").server())
     tools = toolset([large, small])
     assert len(tools) == 98 and all(tool in tools for tool in small.tools)
-    assert "over 500 tools" in large.warnings[0].detail
+    assert "over 500 tools" in large.offer.warnings[0].detail
     assert (await ok(large, "mcp__find_tools", words="T499")).startswith("mcp__large__t499: ")
     called = await ok(large, "mcp__call_tool", name="mcp__large__t499", arguments={"a": 1})
     assert json.loads(called) == {"tool": "t499", "arguments": {"a": 1}}

@@ -42,7 +42,7 @@ async def refusal_of(attempt):
 @pytest.mark.slow
 async def test_the_reference_server_gives_tools_resources_and_prompts(pool):
     lease = await pool.ready(everything())
-    assert lease.instructions and not lease.warnings
+    assert lease.offer.instructions and not lease.offer.warnings
     assert await ok(lease, "echo", message="é 🐣") == "Echo: é 🐣"
     assert "message" in await error(lease, "echo")
     (image,) = (await run(lease, "get-tiny-image")).images
@@ -123,9 +123,9 @@ async def test_a_prompt_checks_its_arguments(pool, scripted):
     assert await lease.render("greet", {"who": "Ada"}) == "Greet Ada."
     problem = await refusal_of(lease.render("greet", {"whom": "Ada"}))
     assert problem.kind == "invalid" and "who is missing; whom is unknown" in problem.detail
-    assert (await refusal_of(lease.render("absent", {}))).status == 400
+    assert (await refusal_of(lease.render("absent", {}))).kind == "invalid"
     dead = await pool.settle(stdio("dead", ["false"]))
-    assert (await refusal_of(dead.render("greet", {}))).status == 503
+    assert (await refusal_of(dead.render("greet", {}))).kind == "unavailable"
 
 
 async def test_a_server_gets_its_own_variables_and_none_of_our_secrets(
@@ -206,7 +206,7 @@ async def test_a_server_that_asks_without_listening_is_dropped(pool, scripted):
 
 
 async def test_hung_and_flooding_servers_leave_the_others_alone(pool, scripted, tmp_path, nursery):
-    hung = pool.lease(stdio("hung", ["sleep", "999"]), str(tmp_path))
+    hung = pool.hold(stdio("hung", ["sleep", "999"]), str(tmp_path), "a session")
     noisy = await pool.ready(Scripted(tmp_path, "noisy").server())
     nursery.start_soon(run, noisy, "flood")
     good = await pool.ready(scripted.server())
@@ -263,7 +263,7 @@ async def test_a_connection_closes_only_once_nobody_holds_it(
     pool, scripted, beacon, tmp_path, monkeypatch, cause
 ):
     server = stdio("s", scripted.after(beacon.shell))
-    first, second = await pool.ready(server), await pool.ready(server)
+    first, second = await pool.ready(server, holder=1), await pool.ready(server, holder=2)
     await beacon.lit()
     pid = (await about(first))["pid"]
     match cause:
@@ -277,10 +277,10 @@ async def test_a_connection_closes_only_once_nobody_holds_it(
             monkeypatch.setattr(pool_module, "CONNECTIONS_MAX", 1)
             other = await pool.settle(Scripted(tmp_path, "other").server())
             assert "connections are in use" in other.failure.detail
-    first.release()
-    first.release()
+    pool.release(1)
+    pool.release(1)
     assert (await about(second))["pid"] == pid
-    second.release()
+    pool.release(2)
     if cause == "room":
         other.revive(now=True)
         await other.settled()
@@ -291,7 +291,7 @@ async def test_a_connection_closes_only_once_nobody_holds_it(
 async def test_a_connection_lingers_for_the_next_session(pool, scripted):
     lease = await pool.ready(scripted.server())
     pid = (await about(lease))["pid"]
-    lease.release()
+    pool.release("a session")
     pool.retain(["s"])
     assert (await about(await pool.ready(scripted.server())))["pid"] == pid
 

@@ -1,21 +1,31 @@
-"""Reading a file that is bound for a model's prompt. Everything here blocks."""
+"""Reading a file that is bound for a model's prompt: instructions, or a skill's SKILL.md."""
 
 import os
 import re
 import stat
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
+from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 
 from attrs import frozen
+from yaml12 import parse_yaml
 
-from owners.common.text import mend
+from owners.common.text import mend, squashed
 from owners.workspace import folders
 from store.rows import Reason
 
 TEXT_BYTES_MAX = 128 * 1024
+DESCRIPTION_CHARS_MAX = 1024
+ARGUMENT_CHARS_MAX = 2**20  # over all the places that they go
+FRONT_MATTER_CHARS_MAX = 16 * 1024
 
 # No clone brings these. They are the user's, though they lie in the repository.
 _USERS_SECRETS = re.compile(r"(^|/)(\.git/|\.env(rc|\.[^/]*)?$)", re.IGNORECASE)
+_PARTS = re.compile(r"\s*---[ \t]*\n(.*?)^---[ \t]*$(.*)", re.DOTALL | re.MULTILINE)
+_FIELD = re.compile(r"^([\w-]+)[ \t]*:(.*(?:\n(?:[ \t].*)?$)*)", re.MULTILINE)
+_NAME = re.compile(r"\w[\w.-]{0,63}")
+_NO = ("", "false", "no", "off", "0")
 
 
 class Skipped(Exception):
@@ -67,6 +77,7 @@ def _start_of(real_path: Path) -> bytes:
 
 
 def read_text(path: Path, label: str, bounds: Bounds) -> Text:
+    """This blocks."""
     try:
         data = _start_of(real_path := bounds.resolve(path))
     except OSError as error:
@@ -82,3 +93,51 @@ def read_text(path: Path, label: str, bounds: Bounds) -> Text:
         detail = f"{label} has bytes that are not UTF-8, which were replaced. Save it as UTF-8."
         warning = Reason("file_not_utf8", detail)
     return Text(content, real_path, warning)
+
+
+@frozen
+class Skill:
+    name: str
+    description: str
+    body: str
+    is_for_model: bool
+    """False if only its user may call for it."""
+
+
+@lru_cache(maxsize=1024)
+def _scalar(value: str) -> str:
+    """People write `Use when: a test fails, as in #12`, which YAML would refuse or cut short."""
+    if value.lstrip()[:1] in ('"', "'", ">", "|"):
+        with suppress(ValueError):
+            match parse_yaml(f"value: {value.lstrip()}"):
+                case {"value": str(unquoted)}:
+                    value = unquoted
+    return mend(" ".join(value.split()))
+
+
+def parse_skill(content: str, folder_name: str) -> Skill:
+    """The Agent Skills format: front matter and a body."""
+    if (parts := _PARTS.match(content)) is None or len(parts[1]) > FRONT_MATTER_CHARS_MAX:
+        raise Skipped("skill_invalid", "it must begin with a short header between two --- lines")
+    fields = {squashed(key): value for key, value in _FIELD.findall(parts[1])}
+    name, description, by_hand_only = (
+        _scalar(fields.get(key, "")) for key in ("name", "description", "disablemodelinvocation")
+    )
+    if not description:
+        raise Skipped("skill_invalid", "its header has no description. Add one")
+    if not (name := next(filter(_NAME.fullmatch, (name, folder_name)), "")):
+        raise Skipped("skill_invalid", "give it a name of up to 64 letters, digits and hyphens")
+    return Skill(name, description, parts[2].strip(), by_hand_only.casefold() in _NO)
+
+
+def present_skill(skill: Skill, path: Path, arguments: str | None = None) -> str:
+    """What a model reads: when it has asked for the skill, or with `arguments`, its user has."""
+    where = mend(f"from {path}. The files that it names are relative to that folder")
+    if arguments is None:
+        return f"The skill {skill.name}, {where}.\n\n{skill.body}"
+    if skill.body.count("$ARGUMENTS") * len(arguments) > ARGUMENT_CHARS_MAX:
+        raise Skipped("skill_too_large", "with these arguments it is too long. Put them in a file")
+    body = skill.body.replace("$ARGUMENTS", arguments)
+    if arguments.strip() and "$ARGUMENTS" not in skill.body:
+        body += f"\n\nMy request: {arguments}"
+    return f"Follow the skill {skill.name}, {where}.\n\n{body}"
