@@ -40,12 +40,6 @@ def sync_directory(path: Path) -> None:
         os.close(descriptor)
 
 
-# Noticing that a file in use has been deleted, moved or replaced.
-#
-# An open file goes on taking writes when its name has gone, and every sync succeeds. Only a look at
-# the name tells that the next daemon would not find them.
-
-
 class Displaced(StorageError):
     """The daemon must exit. Its successor can use whatever is there now."""
 
@@ -75,7 +69,11 @@ def _content(path: Path) -> bytes:
 
 
 class Held:
-    """Names, each with the file that it must go on naming. Any thread may use it."""
+    """Names, each with the file that it must go on naming. Any thread may use it.
+
+    An open file goes on taking writes when its name has gone, and every sync succeeds. Only a look
+    at the name tells that the next daemon would not find them.
+    """
 
     def __init__(self) -> None:
         self._files: dict[Path, tuple[int, ...] | None] = {}

@@ -11,6 +11,9 @@ from attrs import frozen
 from store.crash import Boundary
 from store.database import STAMPS, Db, StorageError, explain, open_writer, stamp_of
 
+VERSION_MIN = (3, 35)  # for RETURNING and MATERIALIZED
+REMEDY = "Install creche with another build of Python, such as uv's or conda-forge's."
+
 MIGRATE = Boundary("store.migrate")
 
 
@@ -63,14 +66,8 @@ def _apply(db: Db, path: Path, schemas: Sequence[Schema]) -> None:
             db.execute("REPLACE INTO migrations VALUES (?, ?)", (schema.owner, len(schema.steps)))
 
 
-# What creche needs of the SQLite that Python was built with.
-
-
-VERSION_MIN = (3, 35)  # for RETURNING and MATERIALIZED
-REMEDY = "Install creche with another build of Python, such as uv's or conda-forge's."
-
-
 def shortcoming() -> str | None:
+    """What creche needs of the SQLite that Python was built with, and does not get."""
     ours = f"Python's SQLite, {sqlite3.sqlite_version},"
     if sqlite3.sqlite_version_info < VERSION_MIN:
         return f"{ours} is too old: creche needs {'.'.join(map(str, VERSION_MIN))}."

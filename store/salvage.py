@@ -20,6 +20,29 @@ RECOVERED_NAME = "Recovered"
 
 Row = tuple[Any, ...]
 
+_DROP_LOST_IMAGES = """UPDATE %s SET detail = json_remove(detail, '$.images') WHERE EXISTS (
+    SELECT 1 FROM json_tree(detail, '$.images')
+    WHERE key = 'id' AND atom NOT IN (SELECT id FROM images)
+)"""
+_MENDS = (
+    # Those sessions are roots now.
+    """WITH RECURSIVE line (member, root, level) AS (
+        SELECT id, id, 0 FROM sessions WHERE parent_id IS NULL UNION ALL
+        SELECT id, root, level + 1 FROM sessions, line WHERE parent_id = member
+    ) UPDATE sessions SET root_id = root, depth = level FROM line WHERE id = member""",
+    _DROP_LOST_IMAGES % "entries",
+    _DROP_LOST_IMAGES % "pending",
+    "UPDATE inputs SET turn_id = NULL WHERE turn_id NOT IN (SELECT id FROM turns)",
+    """UPDATE inputs SET delivery = 'cancelled'
+    WHERE delivery = 'pending' AND id NOT IN (SELECT id FROM pending)""",
+    "DELETE FROM turns WHERE state = 'running' AND session_id NOT IN (SELECT id FROM sessions)",
+    # A paused turn could not go on from a transcript or an approval that has gone.
+    "UPDATE turns SET pause = NULL",
+)
+# A policy that was lost may have been what kept a session's commands from running unasked.
+_ASK = """INSERT INTO policies (id, approvals) SELECT id, '{"mode":"ask"}' FROM sessions WHERE %s
+    ON CONFLICT (id) DO UPDATE SET approvals = json_set(approvals, '$.mode', 'ask')"""
+
 
 @frozen
 class Gap:
@@ -188,32 +211,6 @@ def _rebuild_sessions(db: Db) -> list[str]:
             {"id": id},
         )
     return lost
-
-
-_MENDS = (
-    # Those sessions are roots now.
-    """WITH RECURSIVE line (member, root, level) AS (
-        SELECT id, id, 0 FROM sessions WHERE parent_id IS NULL UNION ALL
-        SELECT id, root, level + 1 FROM sessions, line WHERE parent_id = member
-    ) UPDATE sessions SET root_id = root, depth = level FROM line WHERE id = member""",
-    """UPDATE entries SET detail = json_remove(detail, '$.images') WHERE EXISTS (
-        SELECT 1 FROM json_tree(detail, '$.images')
-        WHERE key = 'id' AND atom NOT IN (SELECT id FROM images)
-    )""",
-    """UPDATE pending SET detail = json_remove(detail, '$.images') WHERE EXISTS (
-        SELECT 1 FROM json_tree(detail, '$.images')
-        WHERE key = 'id' AND atom NOT IN (SELECT id FROM images)
-    )""",
-    "UPDATE inputs SET turn_id = NULL WHERE turn_id NOT IN (SELECT id FROM turns)",
-    """UPDATE inputs SET delivery = 'cancelled'
-    WHERE delivery = 'pending' AND id NOT IN (SELECT id FROM pending)""",
-    "DELETE FROM turns WHERE state = 'running' AND session_id NOT IN (SELECT id FROM sessions)",
-    # A paused turn could not go on from a transcript or an approval that has gone.
-    "UPDATE turns SET pause = NULL",
-)
-# A policy that was lost may have been what kept a session's commands from running unasked.
-_ASK = """INSERT INTO policies (id, approvals) SELECT id, '{"mode":"ask"}' FROM sessions WHERE %s
-    ON CONFLICT (id) DO UPDATE SET approvals = json_set(approvals, '$.mode', 'ask')"""
 
 
 def _mend(db: Db, tables: Sequence[str]) -> Losses:

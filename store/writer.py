@@ -14,18 +14,9 @@ from typing import Any
 
 import outcome
 
+from store import database
 from store.crash import Boundary
-from store.database import (
-    REPAIR,
-    STAMPS,
-    Db,
-    StorageError,
-    explain,
-    is_damage,
-    open_reader,
-    open_writer,
-    stamp_of,
-)
+from store.database import STAMPS, Db, StorageError, explain, open_reader, open_writer, stamp_of
 from store.files import Displaced, Held
 
 log = logging.getLogger(__name__)
@@ -53,8 +44,8 @@ class _Files:
         self._log, index = (Path(f"{os.path.realpath(path)}-{end}") for end in ("wal", "shm"))
         self._names = Held()
         # SQLite deletes the log with its last connection, and the writer's closes after a fault.
-        self._keeper = open_reader(path)
-        self._stamp = stamp_of(self._keeper)
+        self._reader = open_reader(path)
+        self._stamp = stamp_of(self._reader)
         for name in (path, self._log, index):
             self._names.add(name)
         self._descriptors = os.open(path, os.O_RDONLY), os.open(self._log, os.O_RDONLY)
@@ -99,7 +90,7 @@ class _Files:
 
     def close(self, db: Db | None, *, are_ours: bool) -> None:
         """A writer that closes last folds the log in, and deletes whatever has the log's name."""
-        for connection in (self._keeper, db) if are_ours else (db, self._keeper):
+        for connection in (self._reader, db) if are_ours else (db, self._reader):
             if connection:
                 connection.close()
         for descriptor in self._descriptors:  # last, since it drops this process's locks
@@ -153,11 +144,11 @@ class Writer:
         try:
             return self._commit(jobs)
         except StorageError as error:
-            if not is_damage(error.__cause__):
+            if not database.is_damage(error.__cause__):
                 raise
             self._check()
             results = self._commit(jobs, first=self._when_damaged)
-            log.error("An index in %s is damaged, and out of use. %s", self._path, REPAIR)
+            log.error("An index in %s is damaged, and out of use. %s", self._path, database.REPAIR)
             return results
 
     def _commit(self, jobs: Sequence[tuple[Boundary, Job]], first: Sequence[str] = ()) -> Results:

@@ -1,17 +1,19 @@
 """Browsing folders, for a client that is choosing a workspace. It has no state but its limits."""
 
+import heapq
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
+from typing import Literal
 
 import trio
 from attrs import evolve, frozen
 
 from owners.common.refusal import Refusal
-from owners.workspace import git, listing, preview, repository, threads
-from owners.workspace.folders import Entry
-from owners.workspace.listing import Child, Listing
+from owners.workspace import folders, preview, repository, threads
+from owners.workspace.folders import Entry, alphabetical, is_nameable
 from owners.workspace.preview import Share, Tree
 from owners.workspace.programs import Programs
 from owners.workspace.repository import GitFacts, JJFacts, Repository
@@ -23,6 +25,26 @@ OTHER_DISK_SECONDS_MAX = 2.0
 
 _JJ_UNSUPPORTED = Reason("jj_unsupported", "Only a jj repository colocated with git is read.")
 _GIT_TIMEOUT = Reason("git_timeout", "Git took too long to read this repository.")
+
+
+Vcs = Literal["git", "jj"]
+
+
+@frozen
+class Child:
+    name: str
+    location: str
+    vcs: Vcs | None
+    modified_at: int | None
+    hidden: bool
+
+
+@frozen
+class Listing:
+    directory: str
+    parent: str | None
+    home: str | None
+    children: list[Child]
 
 
 @frozen
@@ -55,7 +77,7 @@ class Browser:
         with _as_resource():
             folder = await self._workers.locate(location)
             while len(children) < limit:
-                read = partial(listing.read, after=after, limit=limit)
+                read = partial(_read_page, after=after, limit=limit)
                 children += await self._visit(found := await self._workers.look(folder, read))
                 if len(found) < limit:
                     break
@@ -74,9 +96,7 @@ class Browser:
             children[name] = Child(name, path, None, None, hidden=name.startswith("."))
             try:
                 real = await self._workers.locate(path)
-                children[name] = await self._workers.look(
-                    real, partial(listing.describe, name=name)
-                )
+                children[name] = await self._workers.look(real, partial(_describe, name=name))
             except Refusal:
                 del children[name]
 
@@ -99,18 +119,56 @@ class Browser:
             return await self._workers.look(directory, read)
 
     async def _read_repository(self, directory: str) -> Repository:
-        match await self._workers.look(directory, listing.enclosing_repository):
+        match await self._workers.look(directory, _enclosing_repository):
             case ("git", root):
                 variables = await self._programs.environment(str(root))
-                opening = git.opened(root, variables, self._home)
+                opening = repository.opened(root, variables, self._home)
                 try:
                     with trio.fail_after(GIT_SECONDS_MAX):
                         async with self._gits.of(str(root)), opening as reader:
                             return await repository.read(reader, root, Path(directory))
                 except trio.TooSlowError:
                     return Repository(GitFacts(str(root)), _GIT_TIMEOUT)
-                except git.Failed as failure:
+                except repository.Failed as failure:
                     return Repository(GitFacts(str(root)), failure.reason)
             case ("jj", root):
                 return Repository(JJFacts(str(root)), _JJ_UNSUPPORTED)
         return Repository()
+
+
+def _read_page(folder: Path, after: str, limit: int) -> list[Child | Entry]:
+    """The first `limit` that may be subfolders. What may lie on another disk is left untouched."""
+    start, mounted = alphabetical(after), threads.mounts()
+    entries = (
+        entry
+        for entry in folders.scan(folder)
+        if entry.kind != "file" and alphabetical(entry.name) > start and is_nameable(entry.path)
+    )
+    return [
+        entry
+        if entry.kind == "symlink" or entry.path in mounted
+        else _describe(Path(entry.path), entry.name)
+        for entry in heapq.nsmallest(limit, entries, key=lambda entry: alphabetical(entry.name))
+    ]
+
+
+def _enclosing_repository(folder: Path) -> tuple[Vcs, Path] | None:
+    """The nearest one. Where jj and git share a root, git is the one that we can read."""
+    for root in (folder, *folder.parents):
+        if os.path.exists(root / ".git"):
+            return "git", root
+        if os.path.isdir(root / ".jj"):
+            return "jj", root
+    return None
+
+
+def _describe(folder: Path, name: str) -> Child:
+    vcs: Vcs | None = None
+    if os.path.isdir(folder / ".jj"):
+        vcs = "jj"
+    elif os.path.exists(folder / ".git"):  # a file, in a linked worktree or a submodule
+        vcs = "git"
+    modified_at = None
+    with suppress(OSError):
+        modified_at = folders.date_ms(folder.stat().st_mtime)
+    return Child(name, str(folder), vcs, modified_at, hidden=name.startswith("."))

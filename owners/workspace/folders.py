@@ -15,7 +15,10 @@ from typing import Literal
 import trio
 from attrs import frozen
 
+from owners.common.text import mend
+
 LINKS_MAX = 40  # as in Linux
+PATH_CHARS_MAX = 4096
 
 Kind = Literal["file", "directory", "symlink"]
 
@@ -112,3 +115,12 @@ def walk(real_root: Path, skip: Callable[[Entry], bool] = lambda entry: False) -
 def date_ms(unix_seconds: float) -> int | None:
     """A file or a commit can claim any date, even one that no timestamp can express."""
     return int(unix_seconds * 1000) if 0 <= unix_seconds < _YEAR_10000_SECONDS else None
+
+
+def alphabetical(name: str) -> tuple[str, str]:
+    return name.casefold(), name
+
+
+def is_nameable(path: str) -> bool:
+    """Whether a client could be told this path, and ask for it in turn."""
+    return len(path) <= PATH_CHARS_MAX and mend(path) == path

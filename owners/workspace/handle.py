@@ -8,9 +8,8 @@ import trio
 from attrs import frozen
 
 from owners.settings.handle import Settings
-from owners.workspace.browsing import Browser, Preview
+from owners.workspace.browsing import Browser, Listing, Preview
 from owners.workspace.kernel.handle import Kernel, Kernels
-from owners.workspace.listing import Listing
 from owners.workspace.programs import Programs
 from owners.workspace.sandbox import Sandbox
 from owners.workspace.threads import Workers, require_folder

@@ -1,4 +1,8 @@
-"""Looking at a workspace, on a file system that may never answer."""
+"""Looking at a workspace, on a file system that may never answer.
+
+A thread that touches a hung disk cannot be called back. So the disk must be known beforehand, from
+the folder's name alone, and be given only a share of the threads.
+"""
 
 import errno
 import os
@@ -21,7 +25,13 @@ T = TypeVar("T")
 LOOK_SECONDS_MAX = 10.0
 THREADS_PER_FOLDER_MAX = 2
 THREADS_PER_DISK_MAX = 16
-WORKSPACE_CHARS_MAX = 4096
+HUNG_DISKS_MAX = 8
+"""Until this many hold their whole share, the rest go on."""
+
+MOUNT_TABLE = Path("/proc/self/mountinfo")  # Reading it touches none of the mounts.
+
+Mounts = Mapping[str, str]
+"""The device that is mounted at each place."""
 
 _MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
@@ -94,25 +104,10 @@ def require_folder(path: Path) -> None:
 def canonical(path: Path) -> str:
     resolved = str(folders.resolve(path))
     require_folder(Path(resolved))
-    if len(resolved) > WORKSPACE_CHARS_MAX or re.search("[\ud800-\udfff]", resolved):
+    if len(resolved) > folders.PATH_CHARS_MAX or re.search("[\ud800-\udfff]", resolved):
         detail = "The workspace's real path is too long, or is not UTF-8. Rename the folder."
         raise Refusal("invalid", "workspace_invalid", detail)
     return resolved
-
-
-# Limits that keep a disk which has hung from taking what the others need.
-#
-# A thread that touches such a disk cannot be called back. So the disk must be known beforehand,
-# from the folder's name alone, and be given only a share.
-
-
-HUNG_DISKS_MAX = 8
-"""Until this many hold their whole share, the rest go on."""
-
-MOUNT_TABLE = Path("/proc/self/mountinfo")  # Reading it touches none of the mounts.
-
-Mounts = Mapping[str, str]
-"""The device that is mounted at each place."""
 
 
 @lru_cache(maxsize=1)

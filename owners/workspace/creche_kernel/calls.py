@@ -11,10 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-# Messages between processes: one JSON object per line.
-
-
 MESSAGE_BYTES_MAX = 8 * 1024 * 1024
+STOP_POLL_SECONDS = 0.05
 
 Message = dict[str, Any]
 
@@ -24,6 +22,8 @@ def encode(message: Message) -> bytes:
 
 
 class Wire:
+    """Messages between processes: one JSON object per line."""
+
     def __init__(self, read_fd: int, write_fd: int) -> None:
         self._read_fd = read_fd
         self._write_fd = write_fd
@@ -43,12 +43,6 @@ class Wire:
         with self._sending, suppress(BrokenPipeError):
             while unsent:
                 unsent = unsent[os.write(self._write_fd, unsent) :]
-
-
-# What every tool in the host is given, and what it gives back.
-
-
-STOP_POLL_SECONDS = 0.05
 
 
 class Refusal(Exception):
@@ -103,14 +97,13 @@ def in_thread(function: Callable[..., object], *arguments: object) -> None:
     threading.Thread(target=function, args=arguments, daemon=True).start()
 
 
-# The folder that tools work in, and its virtual environment.
-
-
 class Replaced(Exception):
     """A folder that the sandbox was made around has gone."""
 
 
 class Workspace:
+    """The folder that tools work in, and its virtual environment."""
+
     def __init__(self, path: str, confined: bool, installation: list[str]) -> None:
         self.path = path
         self._is_mount = confined and os.access(path, os.W_OK)

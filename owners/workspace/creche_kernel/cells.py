@@ -1,4 +1,6 @@
-"""The python tool, as the host runs it: starting, feeding and interrupting the interpreter."""
+"""The host's side of the interpreter: starting, feeding and interrupting it for the python tool,
+and having it pack or unpack its namespace for an upgrade.
+"""
 
 from __future__ import annotations
 
@@ -111,25 +113,24 @@ class Cells:
     def __init__(
         self, workspace: Workspace, outputs: OutputFolder, daemon: Wire, plain_python: list[str]
     ) -> None:
-        self._workspace = workspace
-        self._outputs = outputs
-        self._daemon = daemon
+        self._workspace, self._outputs, self._daemon = workspace, outputs, daemon
         self._plain_python = plain_python
-        self.interpreter: Interpreter | None = None
+        self._interpreter: Interpreter | None = None
         self._turn = threading.Lock()
         self._death_reported = False
         self._venv_seen: float | None = None
         self._notes: list[str] = []
+        self._packed_path: str | None = None
 
     def pass_on(self, answer: Message) -> None:
-        if self.interpreter:
-            self.interpreter.send(answer)
+        if self._interpreter:
+            self._interpreter.send(answer)
 
     def run(self, call: Call, code: str, tools: Message) -> Result:
         if not call.wait(lambda seconds: self._turn.acquire(timeout=seconds)):
             return call.cut_short()
         try:
-            interpreter = self.interpreter or self.start(call)
+            interpreter = self._interpreter or self._start(call)
             if interpreter is None or call.stopped:
                 return call.cut_short()
             self._check_venv()
@@ -141,12 +142,36 @@ class Cells:
         finally:
             self._turn.release()
 
+    def pack(self, call: Call, order: Message) -> Message:
+        self._packed_path = order["path"]
+        if (interpreter := self._interpreter) is None:
+            return {"python": "none"}
+        reply = _ask(interpreter, call, order)
+        return {**reply, "python": "venv" if interpreter.on_venv else "plain"}
+
+    def unpack(self, call: Call, order: Message) -> Message:
+        if order["python"] == "none":
+            return {}
+        # Without the .venv's packages, most of what the old kernel has would be lost.
+        interpreter = self._start(call, may_fall_back=order["python"] != "venv")
+        if interpreter is None:
+            raise Refusal("it was called off")
+        reply = _ask(interpreter, call, order)
+        interpreter.take_output()  # What imports print, the model has seen before.
+        return reply
+
+    def close(self) -> None:
+        """The daemon removes the file, unless it dies first."""
+        if self._packed_path:
+            with suppress(OSError):
+                os.unlink(self._packed_path)
+
     def _attend(self, call: Call, interpreter: Interpreter) -> Result:
         finished = call.wait(interpreter.settled.wait)
         if not finished and not interpreter.interrupt():
             fatal = "the cell could not be interrupted, so the kernel was killed"
         elif interpreter.child.exited.is_set():
-            fatal = _obituary(interpreter)
+            fatal = _describe_death(interpreter)
         else:
             fatal = None
         output = interpreter.take_output()
@@ -161,7 +186,7 @@ class Cells:
         note = f"{fatal}; its variables and background jobs are gone"
         return result._replace(output=with_note(result.output, note), fatal=fatal)
 
-    def start(self, call: Call, may_fall_back: bool = True) -> Interpreter | None:
+    def _start(self, call: Call, may_fall_back: bool = True) -> Interpreter | None:
         self._venv_seen = self._venv_made_at()
         interpreter = None
         try:
@@ -176,7 +201,7 @@ class Cells:
                 raise Refusal(f"{python} has been removed. Ask the user to run `creche stop`.")
             interpreter = self._boot(self._plain_python, call)
         if interpreter:
-            self.interpreter = interpreter
+            self._interpreter = interpreter
             in_thread(self._report_death, interpreter)
         return interpreter
 
@@ -197,7 +222,7 @@ class Cells:
         interpreter.child.wait()
         with self._turn:
             if not self._death_reported:
-                self._daemon.send({"type": "fatal", "reason": _obituary(interpreter)})
+                self._daemon.send({"type": "fatal", "reason": _describe_death(interpreter)})
 
     def _check_venv(self) -> None:
         made_at = self._venv_made_at()
@@ -216,41 +241,8 @@ class Cells:
             return None
 
 
-def _obituary(interpreter: Interpreter) -> str:
+def _describe_death(interpreter: Interpreter) -> str:
     return f"the kernel died ({describe_exit(interpreter.child.wait())})"
-
-
-# The host's part in an upgrade: having its interpreter pack or unpack the namespace.
-
-
-class Handover:
-    def __init__(self, cells: Cells) -> None:
-        self._cells = cells
-        self._path: str | None = None
-
-    def pack(self, call: Call, order: Message) -> Message:
-        self._path = order["path"]
-        if (interpreter := self._cells.interpreter) is None:
-            return {"python": "none"}
-        reply = _ask(interpreter, call, order)
-        return {**reply, "python": "venv" if interpreter.on_venv else "plain"}
-
-    def unpack(self, call: Call, order: Message) -> Message:
-        if order["python"] == "none":
-            return {}
-        # Without the .venv's packages, most of what the old kernel has would be lost.
-        interpreter = self._cells.start(call, may_fall_back=order["python"] != "venv")
-        if interpreter is None:
-            raise Refusal("it was called off")
-        reply = _ask(interpreter, call, order)
-        interpreter.take_output()  # What imports print, the model has seen before.
-        return reply
-
-    def close(self) -> None:
-        """The daemon removes the file, unless it dies first."""
-        if self._path:
-            with suppress(OSError):
-                os.unlink(self._path)
 
 
 def _ask(interpreter: Interpreter, call: Call, order: Message) -> Message:

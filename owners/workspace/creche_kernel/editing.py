@@ -1,4 +1,4 @@
-"""The write and edit tools. A file is replaced whole or not at all."""
+"""The write and edit tools, and their diffs. A file is replaced whole or not at all."""
 
 from __future__ import annotations
 
@@ -18,6 +18,9 @@ FILE_BYTES_MAX = 16 * 1024 * 1024
 MATCHES_LISTED_MAX = 10
 HINT_CHARS_MAX = 200
 HINT_LINES_SEARCHED_MAX = 5000
+CONTEXT_LINES = 3
+LINE_PAIRS_MAX = 4_000_000  # Comparing takes time in proportion to old lines times new lines.
+DIFF_CHARS_MAX = 32_000  # More than a trace holds: the daemon redacts, then makes the last cut.
 
 _LINE_END = re.compile(r"\r?\n")
 
@@ -34,11 +37,7 @@ def write(workspace: Workspace, call: Call, path: str, content: str) -> Result:
         before = _load(target) if existed else ""
         os.makedirs(os.path.dirname(target), exist_ok=True)
         _replace(target, content)
-    change = (
-        unavailable(path, "The old file was too large to compare.")
-        if before is None
-        else describe_change(path, before, content)
-    )
+    change = describe_change(path, before, content)
     verb = "Replaced" if existed else "Created"
     return Result("ok", f"{verb} {path} ({len(content.encode())} bytes).", change=change)
 
@@ -152,19 +151,11 @@ def _replace(path: str, text: str) -> None:
             os.close(fd)
 
 
-# A change to a file, as it appears in a trace.
-
-
-CONTEXT_LINES = 3
-LINE_PAIRS_MAX = 4_000_000  # Comparing takes time in proportion to old lines times new lines.
-DIFF_CHARS_MAX = 32_000  # More than a trace holds: the daemon redacts, then makes the last cut.
-
-
-def unavailable(path: str, reason: str) -> Message:
-    return {"kind": "unavailable", "path": path, "reason": reason}
-
-
-def describe_change(path: str, before: str, after: str) -> Message:
+def describe_change(path: str, before: str | None, after: str) -> Message:
+    """As it appears in a trace."""
+    unavailable = {"kind": "unavailable", "path": path}
+    if before is None:
+        return {**unavailable, "reason": "The old file was too large to compare."}
     old, new = _lines(before), _lines(after)
     # Leaving out the common ends keeps a small edit of a large file cheap.
     skipped = max(_common_lines(old, new) - CONTEXT_LINES, 0)
@@ -172,7 +163,7 @@ def describe_change(path: str, before: str, after: str) -> Message:
     trailing = max(_common_lines(old[::-1], new[::-1]) - 2 * CONTEXT_LINES, 0)
     old, new = old[: len(old) - trailing], new[: len(new) - trailing]
     if len(old) * len(new) > LINE_PAIRS_MAX:
-        return unavailable(path, "The change was too large to compare.")
+        return {**unavailable, "reason": "The change was too large to compare."}
 
     lines = list(difflib.unified_diff(old, new, path, path, n=CONTEXT_LINES))
     signs = [line[0] for line in lines[2:]]

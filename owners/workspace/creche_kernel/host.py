@@ -11,10 +11,9 @@ from typing import NoReturn
 
 from . import editing, reading
 from .calls import Call, Message, Refusal, Replaced, Result, Wire, Workspace, in_thread
-from .cells import Cells, Handover, program
+from .cells import Cells, program
 from .output import OutputFolder
 from .processes import end_trees
-from .reading import Images
 from .shell import Shell
 
 ERROR_CHARS_MAX = 8000  # An error can quote a whole argument.
@@ -29,23 +28,19 @@ class Host:
         )
         self._shell = Shell(self._workspace, outputs, daemon, greeting["one_command"])
         self._cells = Cells(self._workspace, outputs, daemon, greeting["plain_python"])
-        self._handover = Handover(self._cells)
         self._calls: dict[int, Call] = {}
         self._tools: dict[str, Callable[..., Result]] = {
             "python": self._cells.run,
             "shell": self._shell.run,
-            "read": partial(reading.read, self._workspace, Images(daemon)),
+            "read": partial(reading.read, self._workspace, reading.Images(daemon)),
             "write": partial(editing.write, self._workspace),
             "edit": partial(editing.edit, self._workspace),
         }
 
     def handle(self, message: Message) -> None:
-        if message["type"] == "run":
+        if message["type"] in ("run", "pack", "unpack"):
             call = self._calls[message["call"]] = Call(message["call"], message["timeout_ms"])
-            in_thread(self._run, call, message["tool"], message["arguments"])
-        elif message["type"] in ("pack", "unpack"):
-            call = self._calls[message["call"]] = Call(message["call"], message["timeout_ms"])
-            in_thread(self._carry, call, message)
+            in_thread(self._run if message["type"] == "run" else self._carry, call, message)
         elif message["type"] == "answer":
             self._cells.pass_on(message)
         elif message["type"] == "stop_job":
@@ -56,11 +51,11 @@ class Host:
             running.set_clock(message["seconds_left"])
 
     def close(self) -> None:
-        self._handover.close()
+        self._cells.close()
         end_trees([os.getpid(), *self._shell.job_pids()])
 
     def _carry(self, call: Call, order: Message) -> None:
-        step = self._handover.pack if order["type"] == "pack" else self._handover.unpack
+        step = self._cells.pack if order["type"] == "pack" else self._cells.unpack
         try:
             self._workspace.check()
             reply = step(call, order)
@@ -69,10 +64,10 @@ class Host:
         del self._calls[call.id]
         self._daemon.send({"type": "carried", "call": call.id, **reply})
 
-    def _run(self, call: Call, tool: str, arguments: Message) -> None:
+    def _run(self, call: Call, order: Message) -> None:
         try:
             self._workspace.check()
-            result = self._tools[tool](call, **arguments)
+            result = self._tools[order["tool"]](call, **order["arguments"])
         except Replaced as error:
             output = f"Not run: {error}, so the kernel has ended. The next call starts a new one."
             result = Result("error", output, fatal=str(error))

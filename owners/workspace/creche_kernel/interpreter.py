@@ -22,19 +22,27 @@ from .bridge import Bridge, ToolError, ToolOutput
 from .calls import Call, Message, Wire, in_thread
 from .variables import Limits, explain, pack, unpack
 
-# The event loop on which cells await.
-#
-# asyncio is a third of an interpreter's memory and start, and most cells never need it. So each
-# method imports it, and the interpreter makes its loop only when a cell might use one.
-
-
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
 
+CELL_PREFIX = "<cell "
+CO_COROUTINE = 0x80  # As in `inspect`, which is slow to import.
+# What Python itself keeps in a module.
+_NOT_VARIABLES = {
+    *vars(types.ModuleType("__main__")),
+    *("__builtins__", "__warningregistry__", "__annotations__", "__conditional_annotations__"),
+}
+
 
 class EventLoop:
+    """The loop on which cells await.
+
+    asyncio is a third of an interpreter's memory and start, and most cells never need it. So each
+    method imports it, and the interpreter makes its loop only when a cell might use one.
+    """
+
     def __init__(self, first_path: list[str]) -> None:
         # What a cell has put at the front of the path must not shadow asyncio's own imports.
         cells_path, sys.path = sys.path, [*first_path, *sys.path]
@@ -88,15 +96,6 @@ class EventLoop:
             with suppress(KeyboardInterrupt, SystemExit):  # They end one task, not the loop.
                 self._loop.run_forever()
         return future.result()
-
-
-CELL_PREFIX = "<cell "
-CO_COROUTINE = 0x80  # As in `inspect`, which is slow to import.
-# What Python itself keeps in a module.
-_NOT_VARIABLES = {
-    *vars(types.ModuleType("__main__")),
-    *("__builtins__", "__warningregistry__", "__annotations__", "__conditional_annotations__"),
-}
 
 
 class Interpreter:

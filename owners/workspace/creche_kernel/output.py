@@ -1,4 +1,4 @@
-"""Collecting the output of processes, in bounded memory and bounded disk space."""
+"""The processes that the host starts, and their output, in bounded memory and disk space."""
 
 from __future__ import annotations
 
@@ -25,6 +25,7 @@ FOLDER_FILES_MAX = 200
 CHUNK_BYTES_MAX = 64 * 1024
 PIPE_CHUNKS_MAX = 16  # No pipe holds more, so a drain ends even while a writer goes on.
 FLOOD_PAUSE_SECONDS = 0.05
+STRAGGLER_SECONDS_MAX = 0.1
 
 
 class OutputFolder:
@@ -178,12 +179,6 @@ class Pump:
         else:
             self.ended.set()
         return bool(chunk)
-
-
-# A process that the host starts: a shell or the interpreter.
-
-
-STRAGGLER_SECONDS_MAX = 0.1
 
 
 class Child:

@@ -15,11 +15,14 @@ from typing import BinaryIO
 
 from .calls import Call, Refusal, Result, Wire, Workspace, with_note
 
-# Telling images by their bytes, and handing them to the daemon, which decodes them.
-
-
 IMAGE_BYTES_MAX = 20 * 1024 * 1024
 PART_BYTES_MAX = 192 * 1024  # A whole image would not fit in a message.
+PAGE_BYTES_MAX = 30 * 1024
+SKIP_CHUNK_BYTES = 256 * 1024
+BINARY_PROBE_BYTES = 8000
+FOLDER_ENTRIES_MAX = 100_000
+
+REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()  # What each stray byte grows into.
 
 SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 FORMATS = {
@@ -28,7 +31,7 @@ FORMATS = {
     "GIF": rb"GIF8[79]a.*\x00",  # Text can start with these letters too.
     "WebP": rb"RIFF....WEBP",
 }
-IMPOSTORS = {
+IMPOSTORS = {  # What a file that is named like an image may hold instead.
     "nothing": rb"\Z",
     "a PDF": rb"%PDF-",
     "other binary data": rb".*\x00",
@@ -38,21 +41,14 @@ IMPOSTORS = {
 }
 
 
-def image_format(start: bytes) -> str | None:
-    return _recognise(FORMATS, start)
-
-
-def describe_impostor(start: bytes) -> str:
-    """What a file that is no image seems to hold."""
-    return _recognise(IMPOSTORS, start) or "text"
-
-
 def _recognise(patterns: dict[str, bytes], start: bytes) -> str | None:
     found = (name for name, pattern in patterns.items() if re.match(pattern, start, re.DOTALL))
     return next(found, None)
 
 
 class Images:
+    """Hands them to the daemon, which decodes them."""
+
     def __init__(self, daemon: Wire) -> None:
         self._daemon = daemon
         self._turn = threading.Lock()  # So that many reads at once take the memory of one.
@@ -78,14 +74,6 @@ class Images:
         return Result("ok", summary, {"kind": "read", "target": path})
 
 
-PAGE_BYTES_MAX = 30 * 1024
-SKIP_CHUNK_BYTES = 256 * 1024
-BINARY_PROBE_BYTES = 8000
-FOLDER_ENTRIES_MAX = 100_000
-
-REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()  # What each stray byte grows into.
-
-
 def read(
     workspace: Workspace, images: Images, call: Call, path: str, offset: int, limit: int
 ) -> Result:
@@ -94,12 +82,13 @@ def read(
     with _listing(resolved) if is_folder else open_regular(resolved) as file:
         start = file.read(BINARY_PROBE_BYTES)
         file.seek(0)
-        if kind := image_format(start):
+        if kind := _recognise(FORMATS, start):
             return images.send(call, file, path, kind)
         if not is_folder and path.lower().endswith(SUFFIXES):
+            impostor = _recognise(IMPOSTORS, start) or "text"
             raise Refusal(
                 f"{path} is not a PNG, JPEG, GIF or WebP image: it seems to hold "
-                f"{describe_impostor(start)}. To read it as text, use shell: "
+                f"{impostor}. To read it as text, use shell: "
                 f"head -c {PAGE_BYTES_MAX} {shlex.quote(resolved)}"
             )
         if b"\0" in start:

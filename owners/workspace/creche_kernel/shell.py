@@ -36,9 +36,7 @@ class Shell:
         self, workspace: Workspace, outputs: OutputFolder, daemon: Wire, one_command: bool
     ) -> None:
         self._one_command = one_command
-        self._workspace = workspace
-        self._outputs = outputs
-        self._daemon = daemon
+        self._workspace, self._outputs, self._daemon = workspace, outputs, daemon
         self._jobs: dict[str, Job] = {}
         self._jobs_lock = threading.Lock()
 
@@ -103,9 +101,8 @@ class Shell:
             return Child([_find_shell(), "-c", command], self._workspace.path, environment, capture)
         except OSError as error:
             if error.errno == errno.E2BIG:
-                raise Refusal(
-                    "The command is too long: `write` it to a file and run that."
-                ) from None
+                advice = "The command is too long: `write` it to a file and run that."
+                raise Refusal(advice) from None
             raise
 
     def _last_output(self, child: Child) -> Capture:

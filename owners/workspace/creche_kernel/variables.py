@@ -25,7 +25,10 @@ from .calls import STOP_POLL_SECONDS, Call, Message, Refusal, encode
 from .output import CHUNK_BYTES_MAX
 from .processes import signal_group
 
+T = TypeVar("T")
+
 LOST_NAMES_MAX = 500
+REASON_CHARS_MAX = 600
 PROTOCOL = 5  # The newest that Python 3.9 reads.
 
 _TRAILER = struct.Struct("!Q")
@@ -36,6 +39,11 @@ class Limits(NamedTuple):
     value_seconds_max: float
     value_bytes_max: int
     total_bytes_max: int
+
+
+class Outcome(NamedTuple):
+    value: Any = None  # Anything that JSON can hold.
+    failure: str | None = None
 
 
 def pack(
@@ -58,7 +66,7 @@ def pack(
                 raise
             return offset
 
-        manifest: Message = {"values": [], "lost": {}, **_surroundings(first_path)}
+        manifest: Message = {"values": [], "lost": {}, **_places(first_path)}
         for names, outcome in zip(groups, try_each(dump, groups, limits.value_seconds_max, call)):
             if outcome.failure is None:
                 manifest["values"].append([names, outcome.value])
@@ -108,7 +116,7 @@ def _fit(lost: dict[str, str]) -> dict[str, str]:
     return fitted
 
 
-def _surroundings(first_path: list[str]) -> Message:
+def _places(first_path: list[str]) -> Message:
     """What cells have added at either end of `sys.path`, and where they have gone."""
     entries = [entry for entry in sys.path if isinstance(entry, str)]
     split = next((i for i, entry in enumerate(entries) if entry in first_path), 0)
@@ -119,10 +127,10 @@ def _surroundings(first_path: list[str]) -> Message:
     }
 
 
-def _move_into(surroundings: Message) -> None:
-    sys.path[:] = [*surroundings["path_before"], *sys.path, *surroundings["path_after"]]
+def _move_into(places: Message) -> None:
+    sys.path[:] = [*places["path_before"], *sys.path, *places["path_after"]]
     with suppress(OSError):
-        os.chdir(surroundings["folder"])
+        os.chdir(places["folder"])
 
 
 def _write_all(file: IO[bytes], data: bytes | memoryview) -> None:
@@ -180,19 +188,6 @@ def import_again(name: str, parts: list[str]) -> types.ModuleType:
     return module
 
 
-# Trying things that may hang or crash, in a fork, so that each costs only itself.
-
-
-T = TypeVar("T")
-
-REASON_CHARS_MAX = 600
-
-
-class Outcome(NamedTuple):
-    value: Any = None  # Anything that JSON can hold.
-    failure: str | None = None
-
-
 def explain(error: BaseException) -> str:
     text = str(error) if isinstance(error, Refusal) else f"{type(error).__name__}: {error}"
     return text[:REASON_CHARS_MAX]
@@ -201,7 +196,10 @@ def explain(error: BaseException) -> str:
 def try_each(
     attempt: Callable[[T], object], items: Sequence[T], seconds_max: float, call: Call
 ) -> list[Outcome]:
-    """One fork takes item after item. If it is lost on one, another goes on from the next."""
+    """For what may hang or crash, so that each costs only itself.
+
+    One fork takes item after item. If it is lost on one, another goes on from the next.
+    """
     outcomes: list[Outcome] = []
     while remaining := items[len(outcomes) :]:
         with _fork(attempt, remaining) as reports, selectors.DefaultSelector() as selector:

@@ -22,6 +22,13 @@ from owners.workspace.sandbox import Confinement, Sandbox
 from store.rows import Reason
 
 LIVE_KERNELS_MAX = 64
+JOB_COMMAND_CHARS_MAX = 4096
+
+_ENVIRONMENT_CHANGED = Reason("environment_changed", "A new kernel would get another environment.")
+_BUILD_CHANGED = Reason("build_changed", "The kernel's Python has been replaced.")
+_VENV_CHANGED = Reason("venv_changed", "The workspace's .venv is newer than the kernel's Python.")
+_SANDBOX_CHANGED = Reason("sandbox_changed", "A new kernel would be confined on other terms.")
+_TIGHTENED = "the sandbox was tightened"
 
 
 class Kernels:
@@ -64,15 +71,6 @@ class Kernels:
 
     def _note_build(self, build: str) -> None:
         self.newest_build = build
-
-
-JOB_COMMAND_CHARS_MAX = 4096
-
-_ENVIRONMENT_CHANGED = Reason("environment_changed", "A new kernel would get another environment.")
-_BUILD_CHANGED = Reason("build_changed", "The kernel's Python has been replaced.")
-_VENV_CHANGED = Reason("venv_changed", "The workspace's .venv is newer than the kernel's Python.")
-_SANDBOX_CHANGED = Reason("sandbox_changed", "A new kernel would be confined on other terms.")
-_TIGHTENED = "the sandbox was tightened"
 
 
 def _staleness(process: KernelProcess, launch: Launch, build: str | None) -> list[Reason]:

@@ -34,7 +34,7 @@ class _Calls:
         return self._open > 0 or trio.current_time() - self._last_ended <= seconds
 
 
-class Blame:
+class StopTracker:
     """Works out which jobs were ended on purpose. A signal does not say who sent it."""
 
     def __init__(self) -> None:

@@ -16,7 +16,7 @@ from owners.common.secrets import SECRET_CHARS_MIN
 from owners.settings.rules import looks_private
 from owners.workspace import creche_kernel
 from owners.workspace.creche_kernel.loader import Loader, command
-from owners.workspace.sandbox.confinement import Confinement, encode_options
+from owners.workspace.sandbox import Confinement
 from owners.workspace.sandbox.layout import installation
 
 T = TypeVar("T")
@@ -49,11 +49,40 @@ class Launch:
 
     async def spawn(self) -> trio.Process:
         """The program begins to run when something is first sent to its stdin."""
-        if self.confinement is None:
-            return await _spawn(self.module, self.arguments, self.environment)
-        options, arguments = await look(self.confinement.plan, self.environment)
-        sandbox = self.confinement.bubblewrap, encode_options(options)
-        return await _spawn(self.module, arguments, {}, sandbox)
+        pipes: list[tuple[int, bytes]] = []  # They need no disk, and every Python has them.
+        pass_fds: list[int] = []
+
+        def pipe(data: bytes) -> int:
+            read_fd, write_fd = os.pipe()
+            theirs.callback(os.close, read_fd)
+            ours.callback(os.close, write_fd)
+            pipes.append((write_fd, data))
+            pass_fds.append(read_fd)
+            return read_fd
+
+        with ExitStack() as theirs, ExitStack() as ours:
+            argv, arguments, environment = [], self.arguments, self.environment
+            if self.confinement:
+                options, arguments = await look(self.confinement.plan, environment)
+                argv = [self.confinement.bubblewrap, "--args", str(pipe(options)), "--"]
+                environment = {}
+            # The program comes last, so it never runs in a sandbox that got half of its options.
+            argv += [*command([_python(), "-S"], self.module, pipe(_PROGRAM)), *arguments]
+            # In a session of its own it has no terminal, and Ctrl-C reaches only the daemon.
+            process = await trio.lowlevel.open_process(
+                argv,
+                env=environment,
+                cwd="/",
+                stdin=PIPE,
+                stdout=PIPE,
+                stderr=PIPE,
+                pass_fds=pass_fds,
+                start_new_session=True,
+            )
+            ours.pop_all()
+        assert process.stdin
+        process.stdin = _Input(process.stdin, pipes)
+        return process
 
 
 class _Input(trio.abc.SendStream):
@@ -90,45 +119,6 @@ async def look(how: Callable[..., T], *arguments: object) -> T:
     raise TimeoutError("a folder that the sandbox needs does not answer")
 
 
-async def _spawn(
-    module: str,
-    arguments: Sequence[str],
-    environment: dict[str, str],
-    sandbox: tuple[str, bytes] | None = None,
-) -> trio.Process:
-    """`sandbox` is bubblewrap and its options. Pipes need no disk, and every Python has them."""
-    pipes: list[tuple[int, bytes]] = []
-    pass_fds: list[int] = []
-
-    def pipe(data: bytes) -> int:
-        read_fd, write_fd = os.pipe()
-        theirs.callback(os.close, read_fd)
-        ours.callback(os.close, write_fd)
-        pipes.append((write_fd, data))
-        pass_fds.append(read_fd)
-        return read_fd
-
-    with ExitStack() as theirs, ExitStack() as ours:
-        # The program comes last, so that it never runs in a sandbox that got half of its options.
-        argv = [sandbox[0], "--args", str(pipe(sandbox[1])), "--"] if sandbox else []
-        argv += [*command([_python(), "-S"], module, pipe(_PROGRAM)), *arguments]
-        # In a session of its own it has no terminal, and Ctrl-C reaches only the daemon.
-        process = await trio.lowlevel.open_process(
-            argv,
-            env=environment,
-            cwd="/",
-            stdin=PIPE,
-            stdout=PIPE,
-            stderr=PIPE,
-            pass_fds=pass_fds,
-            start_new_session=True,
-        )
-        ours.pop_all()
-    assert process.stdin
-    process.stdin = _Input(process.stdin, pipes)
-    return process
-
-
 async def hang_up(process: trio.Process) -> str:
     """Close its stdin, as a dead daemon would, and let it clean up. Returns its stderr."""
     assert process.stdin and process.stdout and process.stderr
@@ -159,20 +149,15 @@ def local_launch(
     environment = without_secrets(os.environ if variables is None else variables, secrets)
     if in_venv:
         deactivate(environment, sys.prefix)
-    return Launch(
-        "confined" if confinement else "reaper",
-        (),
-        environment,
-        {
-            "workspace": workspace,
-            "output_folder": str(output_folder.absolute()),
-            "plain_python": [python] if in_venv else [python, "-S"],
-            "confined": confinement is not None,
-            "installation": [str(path) for path in installation()],
-            "one_command": False,  # With no .venv, and no jobs.
-        },
-        confinement,
-    )
+    greeting: dict[str, object] = {
+        "workspace": workspace,
+        "output_folder": str(output_folder.absolute()),
+        "plain_python": [python] if in_venv else [python, "-S"],
+        "confined": confinement is not None,
+        "installation": [str(path) for path in installation()],
+        "one_command": False,  # With no .venv, and no jobs.
+    }
+    return Launch("confined" if confinement else "reaper", (), environment, greeting, confinement)
 
 
 def without_secrets(environment: Mapping[str, str], secrets: Collection[str]) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from typing import Any, Literal
 
 import cattrs
@@ -14,6 +15,10 @@ from owners.workspace.creche_kernel.calls import MESSAGE_BYTES_MAX
 JOBS_LISTED_MAX = 100
 BUILD_CHARS_MAX = 64
 LOST_LISTED_MAX = 1000
+
+_KINDS: dict[str, type["Message"]] = {}
+_converter = cattrs.Converter()
+_converter.register_structure_hook(bytes, lambda text, _: base64.b64decode(text, validate=True))
 
 
 @frozen
@@ -55,24 +60,27 @@ class JobEnd:
     log_path: str
 
 
+class Message:
+    """On the wire, its `type` is the name of its class, as in `job_stopped`."""
+
+    def __init_subclass__(cls) -> None:
+        _KINDS[re.sub(r"\B(?=[A-Z])", "_", cls.__name__).lower()] = cls
+
+
 @frozen
-class Ready:
-    type: Literal["ready"]
+class Ready(Message):
     build: str = field(validator=validators.max_len(BUILD_CHARS_MAX))
 
 
 @frozen
-class VenvChanged:
+class VenvChanged(Message):
     """The workspace's .venv is newer than the Python that runs cells."""
-
-    type: Literal["venv_changed"]
 
 
 @frozen
-class Carried:
+class Carried(Message):
     """The answer to an order to pack or unpack the namespace."""
 
-    type: Literal["carried"]
     call: int
     failure: str | None = None
     python: Literal["none", "plain", "venv"] = "none"  # What had run the cells that were packed.
@@ -80,8 +88,7 @@ class Carried:
 
 
 @frozen
-class Result:
-    type: Literal["result"]
+class Result(Message):
     call: int
     status: Status
     output: str
@@ -92,19 +99,17 @@ class Result:
 
 
 @frozen
-class ImagePart:
+class ImagePart(Message):
     """The next bytes of the image that goes with a call's result."""
 
-    type: Literal["image_part"]
     call: int
     data: bytes
 
 
 @frozen
-class Request:
+class Request(Message):
     """A cell calls a tool."""
 
-    type: Literal["request"]
     call: int
     request: int
     tool: str
@@ -112,60 +117,37 @@ class Request:
 
 
 @frozen
-class Withdrawal:
+class Withdrawal(Message):
     """A cell no longer waits for a tool that it called."""
 
-    type: Literal["withdrawal"]
     call: int
     request: int
 
 
 @frozen
-class Jobs:
-    type: Literal["jobs"]
+class Jobs(Message):
     running: list[Job] = field(validator=validators.max_len(JOBS_LISTED_MAX))
     ended: JobEnd | None
 
 
 @frozen
-class JobSignalled:
+class JobSignalled(Message):
     """A job's shell has just died as if of `kill`. The rest of the job may take longer."""
 
-    type: Literal["job_signalled"]
     job: str
 
 
 @frozen
-class JobStopped:
+class JobStopped(Message):
     """The answer to an order to stop a job."""
 
-    type: Literal["job_stopped"]
     job: str
     confirmed: bool
 
 
 @frozen
-class Fatal:
-    type: Literal["fatal"]
+class Fatal(Message):
     reason: str
-
-
-Message = (
-    Ready
-    | Result
-    | ImagePart
-    | Request
-    | Withdrawal
-    | Jobs
-    | JobSignalled
-    | JobStopped
-    | Fatal
-    | VenvChanged
-    | Carried
-)
-
-_converter = cattrs.Converter()
-_converter.register_structure_hook(bytes, lambda text, _: base64.b64decode(text, validate=True))
 
 
 class Garbled(Exception):
@@ -191,7 +173,7 @@ class MessageReader:
         line = self._buffer[:end]
         del self._buffer[: end + 1]
         try:
-            message: Message = _converter.structure(json.loads(line), Message)  # type: ignore[arg-type]
+            fields = json.loads(line)
+            return _converter.structure(fields, _KINDS[fields["type"]])
         except Exception as error:
             raise Garbled from error
-        return message

@@ -1,13 +1,12 @@
 """One kernel process, from its start to its end, and the calls in flight to it."""
 
 import itertools
-import json
 import logging
 import math
 import uuid
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from typing import Any, Literal
+from typing import Any, Generic, Literal, TypeVar
 
 import attrs
 import trio
@@ -15,10 +14,10 @@ from attrs import define, field
 
 from owners.tools.declaration import Status, ToolResult, Trace, merge_traces
 from owners.tools.toolbox import Toolbox
-from owners.workspace.creche_kernel.calls import MESSAGE_BYTES_MAX
+from owners.workspace.creche_kernel.calls import MESSAGE_BYTES_MAX, encode
 from owners.workspace.creche_kernel.reading import IMAGE_BYTES_MAX
 from owners.workspace.kernel import messages
-from owners.workspace.kernel.jobs import Blame
+from owners.workspace.kernel.jobs import StopTracker
 from owners.workspace.kernel.launch import Launch, hang_up
 from owners.workspace.kernel.relay import CallClock, Relay, answer, signatures
 
@@ -33,6 +32,7 @@ _WAY_OUT = "Ask the user to run `creche doctor` or, if Python has been replaced,
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
 StopOutcome = Literal["stopped", "unknown", "unconfirmed"]
 OnJobEnd = Callable[[messages.Job, messages.JobEnd], None]
 
@@ -48,14 +48,10 @@ class _Call:
 
 
 @define
-class _JobStop:
-    confirmed: bool = False
-    settled: trio.Event = field(factory=trio.Event)
+class _Answer(Generic[T]):
+    """To an order that the kernel was given."""
 
-
-@define
-class _Carry:
-    reply: messages.Carried | None = None
+    message: T | None = None
     settled: trio.Event = field(factory=trio.Event)
 
 
@@ -79,17 +75,15 @@ class KernelProcess:
         self.launch = launch
         self.build: str | None = None
         self.venv_changed = False
-        self._on_change = on_change
-        self._on_job_end = on_job_end
-        self._on_build = on_build
-        self._blame = Blame()
-        self._job_stops: dict[str, _JobStop] = {}
+        self._on_change, self._on_job_end, self._on_build = on_change, on_job_end, on_build
+        self._stops = StopTracker()
+        self._job_stops: dict[str, _Answer[messages.JobStopped]] = {}
         self._end_reason = ""
         self._ready = trio.Event()
         self._lifetime = trio.CancelScope()  # Its deadline is the idle timer.
         self._callers = 0
         self._calls: dict[int, _Call] = {}
-        self._carries: dict[int, _Carry] = {}
+        self._carries: dict[int, _Answer[messages.Carried]] = {}
         self._call_ids = itertools.count(1)
         self._outbox, self._unsent = trio.open_memory_channel[bytes](OUTBOX_MESSAGES_MAX)
         self._send(launch.greeting)
@@ -142,7 +136,7 @@ class KernelProcess:
         if tool == "python":
             arguments["tools"] = signatures(toolbox)
         order = {"tool": tool, "arguments": arguments, "timeout_ms": timeout_ms}
-        line = _encode({"type": "run", "call": call_id, **order})
+        line = encode({"type": "run", "call": call_id, **order})
         if len(line) > MESSAGE_BYTES_MAX:
             return ToolResult("error", f"A call is at most {MESSAGE_BYTES_MAX} bytes: split it.")
 
@@ -153,7 +147,7 @@ class KernelProcess:
                 if self.state == "booting":
                     await _first_of(self._ready, self.ended, stop)
                 if self.state == "attached" and not stop.is_set():
-                    with self._blame.during_call(arguments):
+                    with self._stops.during_call(arguments):
                         self._send_line(line)
                         await self._attend(call_id, stop, timeout_ms / 1000)
                 call.relay.close()
@@ -194,30 +188,31 @@ class KernelProcess:
         """Unlike a call, this can be cancelled at no cost to the process, even if that hangs."""
         await self.wait_attached()
         call_id = next(self._call_ids)
-        carry = self._carries[call_id] = _Carry()
+        carry = self._carries[call_id] = _Answer[messages.Carried]()
         self._send({"type": step, "call": call_id, "timeout_ms": seconds_max * 1000, **order})
         try:
             await _first_of(carry.settled, self.ended)
         finally:
             if self._carries.pop(call_id, None):
                 self._send({"type": "stop", "call": call_id})
-        if carry.reply is None:
+        if carry.message is None:
             raise NotCarried(self._end_reason)
-        if carry.reply.failure is not None:
-            raise NotCarried(carry.reply.failure)
-        return carry.reply
+        if carry.message.failure is not None:
+            raise NotCarried(carry.message.failure)
+        return carry.message
 
     async def stop_job(self, job_id: str) -> StopOutcome:
         """The kernel does the work, once for all who ask, whether or not they go on waiting."""
         if not self.live or not (self._job(job_id) or job_id in self._job_stops):
             return "unknown"
         if (stop := self._job_stops.get(job_id)) is None:
-            stop = self._job_stops[job_id] = _JobStop()
-            self._blame.note_stop(job_id)
+            stop = self._job_stops[job_id] = _Answer()
+            self._stops.note_stop(job_id)
             self._send({"type": "stop_job", "job": job_id})
         with trio.move_on_after(JOB_STOP_SECONDS_MAX):
             await _first_of(stop.settled, self.ended)
-        return "stopped" if stop.confirmed and not self._job(job_id) else "unconfirmed"
+        is_confirmed = stop.message and stop.message.confirmed
+        return "stopped" if is_confirmed and not self._job(job_id) else "unconfirmed"
 
     def _job(self, job_id: str) -> messages.Job | None:
         return next((job for job in self.jobs if job.id == job_id), None)
@@ -275,7 +270,7 @@ class KernelProcess:
         return None
 
     def _send(self, message: dict[str, object]) -> None:
-        self._send_line(_encode(message))
+        self._send_line(encode(message))
 
     def _send_line(self, line: bytes) -> None:
         try:
@@ -314,14 +309,14 @@ class KernelProcess:
                 self.venv_changed = True
                 self._on_change()
             case messages.Carried() if carry := self._carries.pop(message.call, None):
-                carry.reply = message
+                carry.message = message
                 carry.settled.set()
             case messages.Jobs():
                 self._update_jobs(message)
             case messages.JobSignalled() if self._job(message.job):
-                self._blame.note_signal(message.job)
+                self._stops.note_signal(message.job)
             case messages.JobStopped() if stop := self._job_stops.pop(message.job, None):
-                stop.confirmed = message.confirmed
+                stop.message = message
                 stop.settled.set()
                 self._note_use()
             case messages.ImagePart() if call := self._calls.get(message.call):
@@ -346,15 +341,11 @@ class KernelProcess:
 
     def _update_jobs(self, message: messages.Jobs) -> None:
         end = message.ended
-        if end and (job := self._job(end.id)) and self._blame.ended_by_itself(end):
+        if end and (job := self._job(end.id)) and self._stops.ended_by_itself(end):
             self._on_job_end(job, end)
         self.jobs = sorted(message.running, key=lambda job: job.id)
         self._note_use()
         self._on_change()
-
-
-def _encode(message: dict[str, object]) -> bytes:
-    return json.dumps(message).encode() + b"\n"
 
 
 def _trace_of(result: messages.Result) -> Trace | None:

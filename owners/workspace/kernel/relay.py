@@ -1,4 +1,4 @@
-"""Serving the tool calls that a running cell makes."""
+"""Serving the tool calls that a running cell makes, and holding its timeout while they wait."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -17,6 +17,7 @@ from owners.workspace.kernel.messages import Request
 OPEN_REQUESTS_MAX = 128
 ANSWER_BYTES_MAX = 1024 * 1024  # JSON can make it six times as long, which still fits a message.
 CELL_IMAGES_MAX = 4
+OVERDUE_SECONDS_MAX = 5.0
 
 Send = Callable[[dict[str, object]], None]
 
@@ -49,9 +50,7 @@ class Relay:
 
     def __init__(self, nursery: trio.Nursery, toolbox: Toolbox, send: Send) -> None:
         self.trace: Trace | None = None
-        self._nursery = nursery
-        self._toolbox = toolbox
-        self._send = send
+        self._nursery, self._toolbox, self._send = nursery, toolbox, send
         self._stops: dict[int, trio.Event] = {}
         self._closed = False
         self._images: list[tuple[int, bytes]] = []  # Each with the number of its request.
@@ -96,12 +95,6 @@ class Relay:
         self._images.sort(key=lambda numbered: numbered[0])
         del self._images[CELL_IMAGES_MAX:]
         self._send(answer(request, result))
-
-
-# A call's timeout, which stands still while its cell waits for a user.
-
-
-OVERDUE_SECONDS_MAX = 5.0
 
 
 class CallClock:

@@ -1,19 +1,21 @@
-"""The sandbox: whether bubblewrap works here, and what the policy then asks of a kernel."""
+"""The sandbox: whether bubblewrap works here, and the terms on which each kernel then runs."""
 
 import math
 import os
 import shutil
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from subprocess import DEVNULL
 
 import trio
+from attrs import frozen
 
 from owners.settings.policy import Policy
-from owners.workspace.sandbox.confinement import ISOLATION
-from owners.workspace.sandbox.confinement import Confinement as Confinement
-from owners.workspace.sandbox.layout import bare
+from owners.workspace.creche_kernel.confined import identify
+from owners.workspace.sandbox import layout
+from owners.workspace.sandbox.layout import SHARED, Access, Mounts, bare, links_to, real
 
 PROBE_SECONDS_MAX = 20.0
 PROBE_AGAIN_SECONDS = 60.0
@@ -22,9 +24,100 @@ COMPLAINT_CHARS_MAX = 500
 # Ahead of the daemon's PATH, which may well begin with some workspace's .venv.
 _SYSTEM_PATH = ("/usr/bin", "/bin", "/usr/local/bin")
 
+# As process 1 the reaper takes all the others with it, and none of them can stop it. That does the
+# work of --die-with-parent, which would fire when the thread that spawned bubblewrap ends.
+ISOLATION = ("--unshare-pid", "--as-pid-1", "--unshare-ipc", "--cap-drop", "ALL", "--chdir", "/")
+
+SHARED_CACHES = ("~/.cargo/registry", "~/.cargo/git", "~/go/pkg", "~/.m2/repository")
+# Installed programs run from these, or are hard links into them. So sandboxes have their own.
+SEPARATE_CACHES = {
+    "npm_config_cache": "npm",
+    "YARN_CACHE_FOLDER": "yarn",
+    "UV_CACHE_DIR": "uv",
+    "GOCACHE": "go-build",
+}
+_TEMP_VARIABLES = ("TMPDIR", "TMP", "TEMP")
+_CODE_VARIABLES = ("PATH", "PYTHONPATH", "BASH_ENV", "LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT")
+
 
 class _Unavailable(Exception):
     """The message is the cause, and the way out."""
+
+
+@frozen
+class Confinement:
+    bubblewrap: str
+    home: Path
+    session_id: str
+    workspace: Path
+    network: bool
+    writable: frozenset[str] | None  # None stands for the package caches.
+
+    def is_within(self, other: "Confinement") -> bool:
+        """Whether this allows nothing that `other` does not."""
+        if self.network and not other.network:
+            return False
+        if self.writable is None or other.writable is None:
+            return self.writable in (other.writable, frozenset())
+        return self.writable <= other.writable
+
+    def plan(self, environment: Mapping[str, str]) -> tuple[bytes, list[str]]:
+        """Bubblewrap's `--args`, and the arguments of `creche_kernel.confined`. This blocks.
+
+        The variables are among the first, so that none acts on bubblewrap itself. On a command
+        line, any user could read them.
+        """
+        variables = {
+            name: "/tmp" if name in _TEMP_VARIABLES else value
+            for name, value in environment.items()
+        }
+        if self.writable is None:
+            variables |= {name: str(_own_cache() / each) for name, each in SEPARATE_CACHES.items()}
+        mounts, fixed = self._mounts(environment), bare().rules
+        options = [*ISOLATION, *mounts.options()]
+        if not self.network:
+            options.append("--unshare-net")
+        for name, value in variables.items():
+            options += ["--setenv", name, value]
+        bound = (path for path, how in mounts.rules.items() if how in SHARED and path not in fixed)
+        identities = [identify(str(path)) for path in bound]
+        if any("\0" in option for option in options):
+            raise layout.Unconfinable("A variable or a path holds a NUL.")
+        return b"".join(os.fsencode(option) + b"\0" for option in options), identities
+
+    def out_of_reach(self, environment: Mapping[str, str]) -> dict[str, str]:
+        """The environment, less its ways to code that the sandbox can write. This blocks."""
+        mounts, safe = self._mounts(environment), dict(environment)
+
+        def is_safe(path: Path) -> bool:
+            steps = (*links_to(path), real(path))
+            return path.is_absolute() and Access.WRITE not in map(mounts.access, steps)
+
+        for name in _CODE_VARIABLES:
+            if kept := [entry for entry in safe.pop(name, "").split(":") if is_safe(Path(entry))]:
+                safe[name] = ":".join(kept)
+        return {"PATH": os.defpath} | safe  # Bash's own default ends with the current folder.
+
+    def _mounts(self, environment: Mapping[str, str]) -> Mounts:
+        if self.writable is None:
+            with suppress(OSError):
+                _own_cache().mkdir(parents=True, exist_ok=True)
+            folders = [_own_cache(), _user_cache() / "pip", *map(Path, SHARED_CACHES)]
+        else:
+            folders = [*map(Path, sorted(self.writable))]
+        folders = [folder.expanduser() for folder in folders]
+        mounts = layout.lay_out(self.home, self.session_id, self.workspace, folders, environment)
+        mounts.protect(real(self.bubblewrap))
+        return mounts
+
+
+def _user_cache() -> Path:
+    named = os.environ.get("XDG_CACHE_HOME", "")
+    return Path(named) if os.path.isabs(named) else Path.home() / ".cache"
+
+
+def _own_cache() -> Path:
+    return _user_cache() / "creche-sandbox"
 
 
 class Sandbox:
@@ -81,10 +174,8 @@ class Sandbox:
         if self._bubblewrap is None or policy.sandbox == "off":
             return None
         writable = None if policy.sandbox_writable is None else frozenset(policy.sandbox_writable)
-        network = policy.sandbox_network
-        return Confinement(
-            self._bubblewrap, self._home, session_id, Path(workspace), network, writable
-        )
+        network, place = policy.sandbox_network, Path(workspace)
+        return Confinement(self._bubblewrap, self._home, session_id, place, network, writable)
 
 
 def _trial() -> list[str]:

@@ -1,15 +1,21 @@
-"""What a confined kernel sees of the file system. Everything here blocks."""
+"""What a confined kernel sees of the file system, built up rule by rule. Everything here blocks."""
 
+import errno
 import os
+import re
+import stat
 import sys
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from enum import Enum
 from pathlib import Path
 
+from attrs import frozen
+
 from owners.settings.groups import CREDENTIALS, SETTINGS
-from owners.workspace import creche_kernel
-from owners.workspace.sandbox.mounts import SHARED, Access, Mounts, links_to, real
-from owners.workspace.sandbox.repository import find_repository
+from owners.workspace import creche_kernel, folders
+
+GIT_FILE_BYTES_MAX = 64 * 1024
 
 RESOLVER = Path("/etc/resolv.conf")  # Often a link into /run.
 SOCKET_TABLE = Path("/proc/net/unix")
@@ -20,6 +26,113 @@ PRIVATE_NAMES = (SETTINGS, CREDENTIALS, "creche.db", "output", "pastes", "spool"
 
 class Unconfinable(OSError):
     """No sandbox can be made for this workspace. The message says what to do."""
+
+
+class Access(Enum):
+    READ = "--ro-bind"
+    WRITE = "--bind"
+    SCRATCH = "scratch"  # An empty folder of the sandbox's own.
+    HIDDEN = "hidden"  # The same, but read-only.
+    BLOCKED = "blocked"  # A file that cannot be opened.
+    DEVICES = "--dev"
+    PROCESSES = "--proc"
+
+
+SHARED = (Access.READ, Access.WRITE)
+EMPTIED = (Access.SCRATCH, Access.HIDDEN)
+
+
+def real(path: Path | str) -> Path:
+    return Path(os.path.realpath(path))
+
+
+def links_to(path: Path) -> list[Path]:
+    """The symlinks that are crossed on the way to `path`, each under its folder's real name."""
+    links: list[Path] = []
+    here, ahead = Path("/"), list(path.parts)
+    while ahead:
+        step = Path(os.path.normpath(here / ahead.pop(0)))
+        if not os.path.islink(step):
+            here = step
+        elif len(links) < folders.LINKS_MAX:
+            links.append(step)
+            ahead[:0] = step.readlink().parts
+        else:
+            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
+    return links
+
+
+class Mounts:
+    """Each rule is for a real path, and holds below it as far as the next rule."""
+
+    def __init__(self) -> None:
+        self.rules = {Path("/"): Access.READ}
+        self._links: set[Path] = set()
+
+    def nearest_rule(self, path: Path) -> Path:
+        return next(each for each in (path, *path.parents) if each in self.rules)
+
+    def access(self, path: Path) -> Access:
+        return self.rules[self.nearest_rule(path)]
+
+    def keep_links_to(self, path: Path) -> None:
+        """Let this name go on working, even if it leads through an emptied folder."""
+        self._links.update(links_to(path))
+
+    def reveal(self, path: Path) -> None:
+        """Make it readable, if it lies inside an emptied folder."""
+        self.keep_links_to(path)
+        if self.access(target := real(path)) in EMPTIED and os.path.exists(target):
+            self.rules.setdefault(target, Access.READ)
+
+    def restrict(self, path: Path, access: Access) -> None:
+        """Only a mount point cannot be renamed, so each writable folder above becomes one."""
+        for folder in path.parents:
+            if self.access(folder) is Access.WRITE:
+                self.rules[folder] = Access.WRITE
+        self.rules[path] = access
+
+    def protect(self, path: Path) -> None:
+        if self.access(path) is Access.WRITE and os.path.exists(path):
+            self.restrict(path, Access.READ)
+
+    def hide_folder(self, folder: Path) -> None:
+        self.rules = {path: how for path, how in self.rules.items() if folder not in path.parents}
+        self.restrict(folder, Access.HIDDEN)
+
+    def hide_file(self, file: Path) -> None:
+        """Rebuild its folder without it, or its backups and temporary copies.
+
+        A mount on the file itself would fall off when the file is next replaced.
+        """
+        if (access := self.access(file.parent)) not in SHARED:
+            self.rules.pop(file, None)
+            return
+        self.restrict(file.parent, Access.HIDDEN)
+        for entry in file.parent.iterdir():
+            if file.name in entry.name:
+                self.rules.pop(entry, None)
+            elif entry.is_symlink():
+                self._links.add(entry)
+            elif entry.is_file() or entry.is_dir():
+                self.rules.setdefault(entry, access)
+
+    def options(self) -> list[str]:
+        options: list[str] = []
+        last: list[str] = []
+        for path, access in sorted(self.rules.items()):  # Which puts a folder before its contents.
+            if access in SHARED:
+                options += [access.value, str(path), str(path)]
+            elif access is Access.BLOCKED:
+                options += ["--ro-bind", os.devnull, str(path)]
+            else:
+                options += ["--tmpfs" if access in EMPTIED else access.value, str(path)]
+            if access is Access.HIDDEN:
+                last += ["--remount-ro", str(path)]
+        for link in sorted(self._links):
+            if self.access(link) in EMPTIED:
+                options += ["--symlink", str(link.readlink()), str(link)]
+        return options + last
 
 
 def bare() -> Mounts:
@@ -110,7 +223,7 @@ def _allow(mounts: Mounts, folders: Iterable[Path]) -> None:
 
 
 def _allow_commits(mounts: Mounts, workspace: Path) -> None:
-    repository = find_repository(workspace, lambda path: mounts.access(path) is Access.WRITE)
+    repository = _find_repository(workspace, lambda path: mounts.access(path) is Access.WRITE)
     if repository is None:
         return
     mounts.reveal(repository.top)
@@ -130,7 +243,7 @@ def _block_sockets(mounts: Mounts, named: list[Path]) -> None:
     always = set(map(real, named))
     for path in always | set(map(real, bound)):
         access = mounts.access(path)
-        is_projects = access is Access.WRITE and mounts.ruler(path) not in not_projects
+        is_projects = access is Access.WRITE and mounts.nearest_rule(path) not in not_projects
         if access in SHARED and (path in always or not is_projects):
             with suppress(OSError):
                 if path.is_socket():
@@ -149,3 +262,61 @@ def _hide_home(mounts: Mounts, home: Path) -> None:
             mounts.hide_folder(target)
         else:
             mounts.hide_file(target)
+
+
+@frozen
+class _Repository:
+    top: Path
+    store: Path  # `.git`, or the folder that stands for it.
+    controls: list[Path]  # What tells git which programs to run.
+
+
+def _find_repository(workspace: Path, is_writable: Callable[[Path], bool]) -> _Repository | None:
+    """What `git commit` writes, found without trusting what an agent may have written."""
+    # A repository of dotfiles at `~` is no part of every project below it.
+    beyond = {home := real(Path.home()), *home.parents}
+    for top in (workspace, *(folder for folder in workspace.parents if folder not in beyond)):
+        try:
+            status = (top / ".git").lstat()
+        except OSError:
+            continue
+        if status.st_uid != os.geteuid():
+            return None
+        if stat.S_ISREG(status.st_mode):
+            return _follow(top, is_writable)
+        if stat.S_ISDIR(status.st_mode) and _is_store(top / ".git"):
+            return _Repository(top, top / ".git", _controls(top / ".git"))
+    return None
+
+
+def _follow(top: Path, is_writable: Callable[[Path], bool]) -> _Repository | None:
+    """A `.git` file can name any folder. It counts only if that folder names it in return."""
+    pointer = top / ".git"
+    own = real(top / _read(pointer).removeprefix("gitdir: "))
+    if own.parent.name == "worktrees" and real(own / _read(own / "gitdir")) == pointer:
+        store = own.parent.parent
+        if _is_store(store) and (is_writable(store) or not is_writable(own)):
+            links = [own / name for name in ("gitdir", "commondir", "config.worktree")]
+            return _Repository(top, store, [pointer, *links, *_controls(store)])
+    submodule = re.search(r"^\s*worktree = (.+)$", _read(own / "config"), re.MULTILINE)
+    if submodule and real(own / submodule[1]) == top and _is_store(own):
+        return _Repository(top, own, [pointer, *_controls(own)])
+    return None
+
+
+def _is_store(folder: Path) -> bool:
+    return all(os.path.exists(folder / name) for name in ("HEAD", "objects", "refs"))
+
+
+def _controls(store: Path) -> list[Path]:
+    return [store / name for name in ("hooks", "config", "config.worktree")]
+
+
+def _read(path: Path) -> str:
+    try:
+        # Its last name is not followed, since merely to open a device can set it going.
+        place = real(path.parent) / path.name
+        with folders.opened(place) as fd, open(fd, "rb", closefd=False) as file:
+            return os.fsdecode(file.read(GIT_FILE_BYTES_MAX) or b"").partition("\0")[0].strip()
+    except OSError:
+        return ""

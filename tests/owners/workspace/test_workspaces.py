@@ -11,8 +11,8 @@ import pytest
 import trio
 
 from owners.workspace import browsing, threads
-from owners.workspace import git as git_process
 from owners.workspace import preview as tree
+from owners.workspace import repository as git_process
 
 GIT = shutil.which("git")
 COMMITTED_AT = "2020-02-03T04:05:06.000Z"

@@ -11,7 +11,7 @@ import pytest
 import trio
 
 from owners.workspace import creche_kernel
-from owners.workspace.sandbox import confinement, layout
+from owners.workspace.sandbox import Confinement, layout
 from tests.support.daemons import ROOT
 from tests.support.sandbox import (  # noqa: F401
     beacon_fixture,
@@ -80,7 +80,7 @@ async def test_a_folder_that_is_swapped_during_the_start_stops_it(
     make_repository(workspace)
     (user_home / "other/hooks").mkdir(parents=True)
     (user_home / "other/config").touch()
-    plan = confinement.Confinement.plan
+    plan = Confinement.plan
 
     def plan_and_swap(*arguments):
         planned = plan(*arguments)
@@ -88,7 +88,7 @@ async def test_a_folder_that_is_swapped_during_the_start_stops_it(
         (workspace / ".git").symlink_to("../other")
         return planned
 
-    monkeypatch.setattr(confinement.Confinement, "plan", plan_and_swap)
+    monkeypatch.setattr(Confinement, "plan", plan_and_swap)
     refusal = await confined.error("shell", command="touch ~/other/new")
     assert "was replaced" in refusal or "symlink destination" in refusal  # newer bubblewraps check
     assert not (user_home / "other/new").exists()
