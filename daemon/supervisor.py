@@ -104,7 +104,7 @@ async def supervise(
         settings = await start(run_settings, home, own.held, own.key, own.tokens)
         oauth = await start(run_oauth, store, settings, clock, own.key, shutdown.requested)
         workspaces = Workspaces(store, settings, home)
-        models = await start(run_models, settings, clock, oauth.tokens.bearer)
+        models = await start(run_models, settings, clock, oauth.bearer)
         runtime = await start(
             run_runtime, store, settings, workspaces, bus, features, tool_names, home
         )
@@ -123,6 +123,6 @@ async def supervise(
                 await family.drain()  # admissions, turns, session streams, kernels
                 bus.close()
                 await http.drain()
-                await oauth.tokens.wait_idle()
+                await oauth.wait_idle()
         if store.displaced:
             raise store.displaced

@@ -95,7 +95,8 @@ class OAuth:
         self._store, self._settings, self._clock = store, settings, clock
         self._key, self._draining, self._nursery = key, draining, nursery
         self._clients = Clients()
-        self.tokens = Tokens(settings, self._clients, clock, nursery)
+        self._tokens = Tokens(settings, self._clients, clock, nursery)
+        self.bearer, self.wait_idle = self._tokens.bearer, self._tokens.wait_idle
         self._mailbox = Mailbox("OAuth owner")
         self._flows: dict[str, Flow] = {}
         self._forget_at: float = math.inf

@@ -24,7 +24,7 @@ QUEUED_EVENTS_MAX = 256
 COMMAND_SECONDS_MAX = 30.0
 ANSWER_CHARS_MAX = 2000
 
-# The keeper's stdin must stay open, since its closing is what ends the command with the daemon.
+# The reaper's stdin must stay open, since its closing is what ends the command with the daemon.
 _FEED_ONE_LINE = ("/bin/sh", "-c", 'head -n 1 | exec "$@" >/dev/null 2>&1; echo $?', "notify")
 
 
@@ -77,7 +77,7 @@ class Notifier:
         environment = without_secrets(
             await self._workspaces.environment(), self._settings.secrets()
         )
-        process = await Launch("keeper", arguments, environment, {}).spawn()
+        process = await Launch("program_reaper", arguments, environment, {}).spawn()
         assert process.stdin and process.stdout
         try:
             with trio.fail_after(COMMAND_SECONDS_MAX):

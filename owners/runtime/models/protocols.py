@@ -8,8 +8,7 @@ from owners.common.shapes import Json
 from owners.runtime.models import anthropic, chat, responses
 from owners.runtime.models.decoding import Decoder
 from owners.runtime.models.features import Feature, may_hint
-from owners.runtime.models.projection import Prompt as Prompt
-from owners.runtime.models.projection import answerable
+from owners.runtime.models.projection import Prompt, answerable
 from owners.runtime.models.target import Target
 from owners.settings.providers import Protocol
 

@@ -18,8 +18,7 @@ from owners.runtime.models.events import Failure, Finished
 from owners.runtime.models.failures import ATTEMPTS_MAX, CapRefused, retry_delay
 from owners.runtime.models.features import Feature
 from owners.runtime.models.handle import Models, Prepared
-from owners.runtime.models.projection import project
-from owners.runtime.models.protocols import Prompt
+from owners.runtime.models.projection import Prompt, project
 from owners.session.live.draft import Draft
 from owners.session.records import accounting, policy
 from owners.session.records.accounting import RequestRecord

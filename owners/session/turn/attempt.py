@@ -10,7 +10,7 @@ from attrs import evolve, frozen
 from owners.runtime.models import protocols
 from owners.runtime.models.events import Failure, Finished, Tokens
 from owners.runtime.models.handle import Models
-from owners.runtime.models.protocols import Prompt
+from owners.runtime.models.projection import Prompt
 from owners.runtime.models.target import Target
 from owners.session.live.draft import Draft
 from owners.session.records.accounting import RequestRecord

@@ -103,7 +103,7 @@ def _read_proc() -> Iterator[tuple[int, int, int]]:
 
 
 def _read_ps() -> Iterator[tuple[int, int, int]]:
-    import subprocess  # Here, to keep a keeper small on Linux.
+    import subprocess  # Here, to keep a reaper small on Linux.
 
     listing = subprocess.check_output(["/bin/ps", "-A", "-o", "pid=", "-o", "ppid=", "-o", "stat="])
     for pid, parent, state in map(bytes.split, listing.splitlines()):

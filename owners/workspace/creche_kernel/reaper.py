@@ -27,7 +27,7 @@ def main(lifeline: int) -> None:
 
 
 def _start_host() -> int:
-    from .host import serve  # Before the fork, so that both share it; here, to spare a keeper.
+    from .host import serve  # Before the fork, so that both share it; here, for a kernel only.
 
     host_pid = os.fork()
     if host_pid == 0:

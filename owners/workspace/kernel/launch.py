@@ -25,7 +25,7 @@ LOOK_SECONDS_MAX = 20.0
 EXIT_SECONDS_MAX = 2.0
 LAST_WORDS_BYTES_MAX = 2000
 
-# Read now, so that every kernel and keeper is of the daemon's release, whatever is installed later.
+# Read now, so that every kernel and reaper is of the daemon's release, whatever is installed later.
 _PROGRAM = Loader.read(
     {
         f"creche_kernel.{path.stem}".removesuffix(".__init__"): str(path)

@@ -136,8 +136,9 @@ async def test_after_the_key_changes_a_hook_asks_to_be_rotated(daemon, session, 
     hook = await create_hook(session)
     await daemon.restart()
     await hook.deliver("the same key")
+    await daemon.stop()
     (home / "daemon.key").unlink()
-    hook.api = await daemon.restart()
+    hook.api = await daemon.start()
     response = await hook.post("x")
     assert outcome(response) == (503, "secret_unreadable") and "Rotate" in response.json["detail"]
     assert (await hook.read())["deferral_reason"]["code"] == "secret_unreadable"

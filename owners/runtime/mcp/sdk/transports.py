@@ -114,7 +114,9 @@ class Stdio:
             deactivate(environment, sys.prefix)
         definition = server.definition
         command = [os.path.expanduser(definition.command or ""), *definition.arguments]
-        self._launch = Launch("keeper", [folder, *command], environment | server.environment, {})
+        self._launch = Launch(
+            "program_reaper", [folder, *command], environment | server.environment, {}
+        )
         self._stderr = bytearray()
 
     @property
@@ -143,7 +145,7 @@ class Stdio:
             self._stderr += (await self._hang_up(process)).encode()
 
     async def _hang_up(self, process: trio.Process) -> str:
-        """Reads stderr to its end first, where the keeper says how the server ended."""
+        """Reads stderr to its end first, where the reaper says how the server ended."""
         assert process.stdin and process.stderr
         with trio.move_on_after(LAST_WORDS_SECONDS_MAX, shield=True):
             await process.stdin.aclose()

@@ -6,8 +6,8 @@ import orjson
 import pytest
 from attrs import evolve, frozen
 
-from owners.runtime.models.projection import project
-from owners.runtime.models.protocols import Prompt, cache_marks, encode
+from owners.runtime.models.projection import Prompt, project
+from owners.runtime.models.protocols import cache_marks, encode
 from owners.runtime.models.target import Target
 from owners.settings.providers import DEFAULT_ENDPOINTS
 from owners.tools.declaration import Tool
