@@ -1,4 +1,8 @@
-"""The command line. Each command imports its own code, so that none pays for another's."""
+"""The command line.
+
+`commands` declares each command beside its work. `run` and `chat` show a session's work as it
+happens, and `render` words and writes all output. The modules here are what commands share.
+"""
 
 import sys
 from shlex import quote
@@ -6,21 +10,7 @@ from typing import Any
 
 import click
 
-from daemon.cli import (
-    approvals,
-    hook,
-    mcp,
-    providers,
-    schedule,
-    serving,
-    sessions,
-    tasks,
-    upkeep,
-    web,
-    work,
-)
-from daemon.cli.chat import chat
-from daemon.cli.policy import policy
+from daemon.cli.commands import Unloaded, declared
 from daemon.home import PROTOCOL
 
 
@@ -47,6 +37,12 @@ class _ChatByDefault(click.Group):
             ctx.fail(f"That is no command. To give it as a task: creche run {quote(args[0])}")
         return super().parse_args(ctx, args)
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        return name, command.load() if isinstance(command, Unloaded) else command, rest
+
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
@@ -63,21 +59,7 @@ class _ChatByDefault(click.Group):
 @click.group(
     cls=_ChatByDefault,
     subcommand_metavar="[COMMAND] [ARGS]...",
-    commands=[
-        chat,
-        *tasks.COMMANDS,
-        *sessions.COMMANDS,
-        *upkeep.COMMANDS,
-        *serving.COMMANDS,
-        web.web,
-        *providers.COMMANDS,
-        mcp.group,
-        *approvals.COMMANDS,
-        policy,
-        work.group,
-        schedule.group,
-        hook.group,
-    ],
+    commands=list(declared()),
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.option(

@@ -1,19 +1,31 @@
-"""Answers and secrets that do not belong on a command line."""
+"""What comes from stdin: prompts, and the answers and secrets that do not belong in arguments."""
 
 import os
 import re
 import select
 import sys
 import termios
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from daemon.cli.screen import Screen
+import click
+
+from daemon.cli.render.screen import Screen, mend
 from daemon.client.errors import ClientError
 
+PROMPT_CHARS_MAX = 2**20
+PIPED_BYTES_MAX = 4 * PROMPT_CHARS_MAX
+READ_BYTES = 64 * 1024
+UNEXPLAINED_WAIT_SECONDS_MAX = 1.0
 LINE_BYTES_MAX = 16 * 1024
 STDIN = 0
 _LOCAL_MODES = 3
+
+_TOO_LARGE = (
+    f"The prompt is over {PROMPT_CHARS_MAX:,} characters. "
+    "Save the text as a file, and ask the agent to read that."
+)
 
 
 def is_interactive() -> bool:
@@ -87,3 +99,38 @@ def from_variable(name: str) -> str:
         raise ClientError(f"The variable {name} is not set, or is not exported.")
     # Not quoted, since it may be the secret itself.
     raise ClientError("No such variable is set. Give the variable's name, and not its value.")
+
+
+def given_secret(screen: Screen, what: str, variable: str | None, is_on_stdin: bool) -> str | None:
+    """For a pair of options, such as --key-env and --key-stdin. None if neither is given."""
+    if variable is not None:
+        return from_variable(variable)
+    return ask_secret(screen, what) if is_on_stdin else None
+
+
+def read_prompt(argument: str | None, screen: Screen) -> str:
+    piped = _read_piped(screen).decode("utf-8-sig", "replace").replace("\r\n", "\n")
+    prompt = "\n\n".join(part for part in (mend(argument or ""), piped) if part.strip())
+    if not prompt:
+        raise click.UsageError("The prompt is empty. Give it as an argument, or pipe it in.")
+    if len(prompt) > PROMPT_CHARS_MAX:
+        raise ClientError(_TOO_LARGE)
+    return prompt
+
+
+def _read_piped(screen: Screen) -> bytes:
+    """Waits as `cat` would: a slow command's output is not to be dropped. But it says so."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return b""
+    descriptor, data = sys.stdin.fileno(), bytearray()
+    explain_at: float | None = time.monotonic() + UNEXPLAINED_WAIT_SECONDS_MAX
+    while len(data) <= PIPED_BYTES_MAX:
+        wait = None if explain_at is None else explain_at - time.monotonic()
+        if wait is not None and wait <= 0:
+            screen.note("Waiting for piped input to end. If there is none, run with < /dev/null.")
+            explain_at = None
+        elif select.select([descriptor], [], [], wait)[0]:
+            if not (chunk := os.read(descriptor, READ_BYTES)):
+                return bytes(data)
+            data += chunk
+    raise ClientError(_TOO_LARGE)

@@ -1,20 +1,26 @@
-"""The session of a run: a new one with this shell's environment, or an old one changed to suit."""
+"""A command's session: a new one with this shell's environment, or an old one changed to suit."""
 
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from daemon.cli.policy.wishes import Wishes
+import click
+from attrs import frozen
+
+from daemon.cli.options import FOLDER, SESSION, TEXT, together
+from daemon.cli.policy import PolicyChange
 from daemon.cli.profiles import Profiles
-from daemon.cli.prompt import mend
-from daemon.cli.reloading import reload_before_run
-from daemon.cli.screen import Screen
+from daemon.cli.render.advice import with_way_to_hide
+from daemon.cli.render.screen import Screen, mend
 from daemon.client.api import Client, new_id
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError, Refused, Unavailable
 from daemon.client.launching import environment_without_keys
 from daemon.client.shapes import Session
+
+_RELOADED = "skills, instruction files and MCP servers"
+
 
 _OBSTACLES = {
     "session_busy": "it is busy. Wait until it is idle, or leave out {flag} to join its turn.",
@@ -53,26 +59,15 @@ class Opener:
     def __init__(self, client: Client, profiles: Profiles, screen: Screen) -> None:
         self._client, self._profiles, self._screen = client, profiles, screen
 
-    def create(self, folder: Path | None, model: str | None, wishes: Wishes) -> Session:
+    def create(self, folder: Path | None, model: str | None, policy: PolicyChange) -> Session:
         workspace = workspace_of(folder)
         self._profiles.check_before_starting()
         self._profiles.ensure_default(self._client)
-        self._client.link.require("session_environment")
         session = self._client.create_session(new_id(), workspace, model or None)
         with discarded_if_refused(self._client, session):
-            wishes.apply(self._client, session.id)
+            policy.apply(self._client, session.id)
             self._send_environment(session)
         return session
-
-    def latest(self, folder: Path | None) -> str:
-        """The ID of the root that was last active in the folder."""
-        workspace = workspace_of(folder)
-        if self._client.link.home.root.exists():
-            for row in self._client.recent_sessions(workspace, 1):
-                return row.id
-        raise ClientError(
-            f"There is no session in {workspace} to continue. Leave out --continue to begin one."
-        )
 
     def resume(self, prefix: str, folder: Path | None, model: str | None) -> Session:
         client = self._client
@@ -80,7 +75,7 @@ class Opener:
             raise ClientError(f"There are no sessions in {client.link.home.root} yet.")
         session = client.session(client.resolve_session(prefix))
         client.record_visit(session.id)
-        self._profiles.compare(client.providers()[0], session.provider_profile)
+        self._profiles.compare(client.providers(), session.provider_profile)
         if folder and str(folder) != (old_folder := session.workspace):
             move = {"workspace": str(folder), "family_revision": session.family_revision}
             session = self._change(session, move, "-C")
@@ -88,10 +83,9 @@ class Opener:
         if model and model != (old_model := session.model):
             session = self._change(session, {"model": model}, "-m")
             self._screen.line(f"Changed the session's model from {old_model} to {session.model}.")
-        if session.composition.needs_reload and not session.status.run_id:
-            reload_before_run(client, self._screen, session)
-            session = client.session(session.id)
-        return session
+        return (
+            client.session(session.id) if reload_if_due(client, self._screen, session) else session
+        )
 
     def _send_environment(self, session: Session) -> None:
         try:
@@ -122,3 +116,98 @@ class Opener:
         for warning in change.move.warnings if change.move else ():
             self._screen.warn(warning.detail)
         return change.session
+
+
+class _Busy(ClientError):
+    pass
+
+
+def reload_session(client: Client, screen: Screen, session_id: str) -> None:
+    screen.hint("Reloading…")
+    try:
+        outcome = client.reload(session_id)
+    except Refused as refusal:
+        if refusal.code == "session_busy":
+            raise _Busy("It is busy. Try again when it is idle.") from None
+        raise
+    except Unavailable:
+        if client.session(session_id).composition.needs_reload:
+            raise
+        return  # only the reply was lost
+    for warning in outcome.warnings:
+        screen.warn(warning.detail)
+    if outcome.failure:
+        raise ClientError(outcome.failure.detail)
+
+
+def reload_if_due(client: Client, screen: Screen, session: Session) -> bool:
+    """Returns whether it tried. A failure is only a warning."""
+    if session.status.run_id or not session.composition.needs_reload:
+        return False
+    try:
+        reload_session(client, screen, session.id)
+        screen.note(f"Reloaded the session's {_RELOADED}.")
+    except _Busy:
+        pass
+    except ClientError as error:
+        why = f"since it could not be reloaded. {error}"
+        screen.warn(f"The session keeps its old {_RELOADED}, {why}")
+    return True
+
+
+def warn_of_notices(client: Client, screen: Screen) -> None:
+    for notice in client.link.notices:
+        if notice.kind == "warning":
+            screen.warn(with_way_to_hide(notice))
+
+
+target_options = together(
+    click.option(
+        "-s", "--session", type=SESSION, metavar="SESSION", help="Wake this session, not a new one."
+    ),
+    click.option(
+        "-C", "folder", type=FOLDER, metavar="DIR", help="The new session's folder. Default: this."
+    ),
+    click.option("-m", "--model", type=TEXT, metavar="MODEL", help="The new session's model."),
+)
+
+
+@frozen
+class Target:
+    """The session that a new job or hook will wake."""
+
+    session: str | None
+    folder: Path | None
+    model: str | None
+    policy: PolicyChange
+
+    def __attrs_post_init__(self) -> None:
+        if self.session is not None and (self.folder or self.model):
+            raise click.UsageError("-C and -m are for a new session. Leave out those, or -s.")
+
+    @contextmanager
+    def opened(self, client: Client, screen: Screen) -> Iterator[str]:
+        """Gives its ID, with its policy in force before anything can wake it."""
+        if self.session is not None:
+            self.policy.apply(client, session_id := client.resolve_session(self.session))
+            yield session_id
+        else:
+            opener = Opener(client, Profiles(client.link.home, screen, self.model), screen)
+            session = opener.create(self.folder, self.model, self.policy)
+            with discarded_if_refused(client, session):
+                yield session.id
+            screen.note(f"Made a session with {session.model}, in {session.workspace}.")
+            if self.policy.is_only_in_dollars and _has_no_price(client, session):
+                screen.warn(
+                    f"{session.model} has no known price, so --budget-usd does not stop it. Add:\n"
+                    f"  creche policy {session.id} --budget-tokens 2M"
+                )
+        warn_of_notices(client, screen)
+
+
+def _has_no_price(client: Client, session: Session) -> bool:
+    """The daemon says so only in the transcript, which nobody is there to read."""
+    with suppress(ClientError):
+        rows = client.models(session.provider_profile or "", session.model)
+        return not any(row.get("prices") for row in rows)
+    return False

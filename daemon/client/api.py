@@ -1,21 +1,19 @@
-"""The daemon's operations."""
+"""The daemon's operations on settings, sessions and approvals."""
 
 import re
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from itertools import islice
 from typing import Literal
 
 import uuid_utils
-from attrs import frozen
+from attrs import evolve, frozen
 
 from daemon.client.decoding import Json, decode
 from daemon.client.entries import ContentPage, Entry, join
 from daemon.client.errors import ClientError, ProtocolError, Refused
-from daemon.client.link import Link
-from daemon.client.naming import NAMED_MATCHES_MAX, is_whole_id, the_one
-from daemon.client.paging import PAGE_ITEMS_MAX, listing, pages
+from daemon.client.link import PAGE_ITEMS_MAX, Link, Request, below, pages
 from daemon.client.shapes import (
-    Application,
     Cancellation,
     Input,
     Providers,
@@ -25,17 +23,37 @@ from daemon.client.shapes import (
     SessionPage,
     Summary,
 )
-from daemon.client.transport import Request, below
 
+NAMED_MATCHES_MAX = 5
+LABEL_CHARS_MAX = 60
 ID_CHARS_MAX = 36
 GLANCE_SECONDS_MAX = 3.0
 DELETE_SECONDS_MAX = 60.0
 PROBE_SECONDS_MAX = 300.0
 """The longest that a definition can give its MCP server to start."""
 
+Decision = Literal["approve", "deny"]
+
+_UUID7 = re.compile(r"[0-9a-f]{8}-[0-9a-f]{4}-7[0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}")
+
 
 def new_id() -> str:
     return str(uuid_utils.uuid7())
+
+
+def is_whole_id(text: str) -> bool:
+    return bool(_UUID7.fullmatch(text))
+
+
+def the_one(labels: Mapping[str, str], noun: str, typed: str, listing_command: str) -> str:
+    """`labels` has each ID that fits what was typed."""
+    if len(labels) == 1:
+        return next(iter(labels))
+    if not labels:
+        raise ClientError(f"No {noun} matches {typed!r}. `{listing_command}` lists them.")
+    some = islice(labels.items(), NAMED_MATCHES_MAX)
+    lines = "".join(f"\n  {id}  {label[:LABEL_CHARS_MAX]!r}" for id, label in some)
+    raise ClientError(f"More than one {noun} matches {typed!r}. Give the ID, or more of it:{lines}")
 
 
 def session_path(*segments: str) -> str:
@@ -49,28 +67,34 @@ class _HistoryPage:
     newer: str | None
 
 
+@frozen
+class Approval:
+    id: str
+    session_id: str
+    state: str
+    tool: str
+    arguments: Json
+    workspace: str
+    outside_sandbox: bool
+    from_cell: bool
+    expires_at: datetime
+    note: str | None
+
+
 class Client:
     def __init__(self, link: Link) -> None:
         self.link = link
 
     # Settings
 
-    def settings(self, group: str) -> tuple[Json, str]:
-        return self.link.read_with_etag("/settings", {"group": group})
+    def settings(self, group: str) -> Json:
+        return self.link.get("/settings", group=group)
 
-    def providers(self) -> tuple[Providers, str]:
-        group, etag = self.settings("providers")
-        return decode(group, Providers), etag
-
-    def patch_settings(self, group: str, patch: Json, etag: str) -> Application:
-        seconds = PROBE_SECONDS_MAX if group == "mcp" else 0
-        request = Request(
-            "PATCH", "/settings", {"group": group}, patch, {"If-Match": etag}, seconds
-        )
-        return decode(self.link.send(request).body.get("application"), Application)
+    def providers(self) -> Providers:
+        return decode(self.settings("providers"), Providers)
 
     def models(self, profile: str, model: str | None = None) -> list[Json]:
-        return list(listing(self.link.send, "/models", provider_profile=profile, model=model))
+        return list(self.link.listing("/models", provider_profile=profile, model=model))
 
     # Sessions
 
@@ -102,7 +126,7 @@ class Client:
         return decode(self.session_document(session_id, tail), Session)
 
     def session_document(self, session_id: str, tail: int = 0) -> Json:
-        return self.link.send(Request("GET", session_path(session_id), {"tail": tail})).body
+        return self.link.get(session_path(session_id), tail=tail)
 
     def glance(self, session_id: str) -> Session | None:
         """The session, if it can be had at the first try."""
@@ -115,7 +139,7 @@ class Client:
     def sessions(self, **query: object) -> Iterator[Summary]:
         """By default roots, the latest first. One that is active meanwhile is still given once."""
         seen = set()
-        for document in listing(self.link.send, "/sessions", **query):
+        for document in self.link.listing("/sessions", **query):
             if (row := decode(document, Summary)).id not in seen:
                 seen.add(row.id)
                 yield row
@@ -157,22 +181,16 @@ class Client:
 
     def change_session(self, seen: Session, patch: Json) -> SessionChange:
         """Refused with 412 if its configuration or family has changed since it was seen."""
-        query, headers = {"view": "configuration"}, {"If-Match": seen.configuration_resource.etag}
-        request = Request("PATCH", session_path(seen.id), query, patch, headers)
-        return self.link.ask(request, SessionChange)
+        return self.link.ask(_as_seen("PATCH", seen, patch), SessionChange)
 
     def delete_session(self, seen: Session) -> None:
         """Refused with 412 if its configuration has changed since it was seen."""
-        query, headers = {"view": "configuration"}, {"If-Match": seen.configuration_resource.etag}
-        self.link.send(Request("DELETE", session_path(seen.id), query, None, headers))
+        self.link.send(_as_seen("DELETE", seen))
 
     def delete_subtree(self, seen: Session) -> Json:
         """Interrupts whatever works in it. The answer's `state` may be `partial`."""
-        query = {"view": "configuration", "scope": "subtree"}
-        query["family_revision"] = seen.family_revision
-        headers = {"If-Match": seen.configuration_resource.etag}
-        request = Request("DELETE", session_path(seen.id), query, None, headers, DELETE_SECONDS_MAX)
-        return self.link.send(request).body
+        request = _as_seen("DELETE", seen, scope="subtree", family_revision=seen.family_revision)
+        return self.link.send(evolve(request, work_seconds_max=DELETE_SECONDS_MAX)).body
 
     # Inputs
 
@@ -190,9 +208,8 @@ class Client:
     def interrupt(self, session_id: str, run_id: str | None, through_input_order: int = 0) -> Json:
         """Stop that run and no later one, and withdraw the waiting inputs up to that order."""
         body = {"run_id": run_id, "through_input_order": through_input_order}
-        return self.link.send(
-            Request("POST", session_path(session_id, "interrupt"), body=body)
-        ).body
+        request = Request("POST", session_path(session_id, "interrupt"), body=body)
+        return self.link.send(request).body
 
     # History
 
@@ -209,6 +226,13 @@ class Client:
                 return
             query = {"next": token}
 
+    def last_checkpoint(self, session_id: str, through: int) -> tuple[int, str] | None:
+        """The position and ID of the last place, up to that position, where a fork can end."""
+        for document in self.history(session_id, "before", through + 1):
+            if checkpoint_id := document.get("checkpoint_id"):
+                return decode(document, Entry).position, checkpoint_id
+        return None
+
     def whole(self, session_id: str, entry: Entry) -> Entry:
         if entry.content_complete:
             return entry
@@ -219,3 +243,36 @@ class Client:
         if not re.fullmatch(r"/(?!/)[!-~]*", url):
             raise ProtocolError("a reference points away from the daemon")
         return join(decode(page, ContentPage) for page in pages(self.link.send, url))
+
+    # Approvals
+
+    def waiting_approvals(self, session_id: str | None = None) -> Iterator[Json]:
+        """The oldest first, each with all its arguments, which a list may leave out."""
+        for row in self.link.listing("/approvals", session_id=session_id):
+            yield row if row.get("arguments") is not None else self.approval_document(row["id"])
+
+    def approval(self, approval_id: str) -> Approval:
+        return decode(self.approval_document(approval_id), Approval)
+
+    def approval_document(self, approval_id: str) -> Json:
+        return self.link.get(below("/approvals", approval_id))
+
+    def resolve_approval(self, prefix: str) -> str:
+        """Closed ones count too, so that what once named one call never comes to name the next."""
+        if is_whole_id(prefix := prefix.lower()):
+            return prefix
+        rows = self.link.listing("/approvals", state="all")
+        fitting = (row for row in rows if prefix and row["id"].startswith(prefix))
+        labels = {row["id"]: f"{row['state']}: {row['summary']}" for row in fitting}
+        return the_one(labels, "approval", prefix, "creche approvals")
+
+    def answer(self, approval_id: str, decision: Decision, note: str | None = None) -> Approval:
+        """Refused with 409 if it was closed in another way."""
+        body = {"decision": decision} | ({"note": note} if note else {})
+        request = Request("PUT", below("/approvals", approval_id, "answer"), body=body)
+        return self.link.ask(request, Approval)
+
+
+def _as_seen(method: str, seen: Session, body: Json | None = None, **query: str) -> Request:
+    headers = {"If-Match": seen.configuration_resource.etag}
+    return Request(method, session_path(seen.id), {"view": "configuration", **query}, body, headers)

@@ -6,9 +6,8 @@ from attrs import frozen
 
 from daemon.client.decoding import Json, decode
 from daemon.client.errors import Refused, Unavailable
-from daemon.client.link import Link
+from daemon.client.link import Link, Request, below
 from daemon.client.shapes import Reason
-from daemon.client.transport import Request, below
 
 ISSUER_SECONDS_MAX = 60.0
 CANCEL_SECONDS_MAX = 3.0

@@ -1,11 +1,13 @@
-"""Changing a settings group, while others change it too and replies go missing."""
+"""Changing settings and other documents, while others change them too and replies go missing."""
 
 from collections.abc import Callable
 
-from daemon.client.api import Client
-from daemon.client.decoding import Json
+from attrs import Factory, frozen
+
+from daemon.client.api import PROBE_SECONDS_MAX, Client
+from daemon.client.decoding import Json, decode
 from daemon.client.errors import ClientError, Refused, Unavailable
-from daemon.client.link import Backoff
+from daemon.client.link import Backoff, Link, Request
 from daemon.client.shapes import Application
 
 ATTEMPTS_MAX = 10
@@ -30,21 +32,25 @@ def shows(group: Json, patch: Json) -> bool:
     return holds(group, visible)
 
 
-def edit(client: Client, group: str, decide: Callable[[Json], Json | None]) -> Application | None:
+def edit_settings(
+    client: Client, group: str, decide: Callable[[Json], Json | None]
+) -> Application | None:
     """Save the patch that `decide` makes of the group as it stands. None if it makes none.
 
     A patch is only ever sent under the ETag of the reading that it was decided on.
     """
     backoff = Backoff(client.link.when_delayed)
+    query, seconds = {"group": group}, PROBE_SECONDS_MAX if group == "mcp" else 0
     in_doubt: list[Json] = []
     for _ in range(ATTEMPTS_MAX):
-        current, etag = client.settings(group)
+        current, etag = client.link.read_with_etag("/settings", query)
         if any(shows(current, patch) for patch in in_doubt):
             return Application(composition_changed=group == "mcp", warnings=[])
         if (patch := decide(current)) is None:
             return None
+        request = Request("PATCH", "/settings", query, patch, {"If-Match": etag}, seconds)
         try:
-            return client.patch_settings(group, patch, etag)
+            return decode(client.link.send(request).body.get("application"), Application)
         except Refused as refusal:
             if refusal.status != 412:
                 raise
@@ -56,3 +62,83 @@ def edit(client: Client, group: str, decide: Callable[[Json], Json | None]) -> A
     raise ClientError(
         f"The change was not confirmed in {ATTEMPTS_MAX} tries. List the settings, and try again."
     )
+
+
+@frozen
+class Valued:
+    """A document together with its validator, as lists and changes give it."""
+
+    value: Json
+
+
+@frozen
+class Change:
+    resource: Valued
+    secret: str | None = None
+
+
+def post(link: Link, request: Request, if_in_doubt: str) -> Change:
+    """Sent once, since a second could take effect too."""
+    try:
+        return link.ask(request, Change)
+    except Unavailable as error:
+        raise Unavailable(f"{error}\nIt may or may not have been done. {if_in_doubt}") from None
+
+
+@frozen
+class Resource:
+    """A policy, a work item, a job or a hook."""
+
+    link: Link
+    path: str
+    query: Json = Factory(dict)
+
+    def read(self) -> tuple[Json, str]:
+        return self.link.read_with_etag(self.path, self.query)
+
+    def edit(self, decide: Callable[[Json], Json]) -> Json:
+        """Save the patch that `decide` makes of the document as it stands, and return the result.
+
+        After a lost reply it is sent again only under the same ETag, so it applies once at most.
+        """
+        backoff = Backoff(self.link.when_delayed)
+        current, etag = self.read()
+        doubt = None
+        for _ in range(ATTEMPTS_MAX):
+            patch, seen = decide(current), etag
+            try:
+                body = self._send("PATCH", etag, patch)
+                return decode(body, Change).resource.value if "resource" in body else body
+            except Refused as refusal:
+                if refusal.status != 412:
+                    raise
+            except Unavailable as error:
+                doubt = Unavailable(f"{error} The change may or may not have been saved.")
+                backoff.wait_or_raise(doubt)
+            current, etag = self.read()
+            if doubt and etag != seen:
+                if holds(current, patch):
+                    return current
+                raise doubt
+        raise doubt or ClientError("Someone else keeps changing it. Try again.")
+
+    def delete(self) -> Json:
+        """Returns the document as it last was."""
+        backoff = Backoff(self.link.when_delayed)
+        last = None
+        for _ in range(ATTEMPTS_MAX):
+            try:
+                last, etag = self.read()
+                self._send("DELETE", etag)
+                return last
+            except Refused as refusal:
+                if refusal.status == 404 and last:
+                    return last
+                if refusal.status != 412:
+                    raise
+            except Unavailable as error:
+                backoff.wait_or_raise(error)
+        raise ClientError(f"The removal was not confirmed in {ATTEMPTS_MAX} tries. Try again.")
+
+    def _send(self, method: str, etag: str, body: Json | None = None) -> Json:
+        return self.link.send(Request(method, self.path, self.query, body, {"If-Match": etag})).body

@@ -1,6 +1,7 @@
 """A session with its descendants, read as one and kept up to date from the collection stream."""
 
 from collections.abc import Generator, Iterator, Mapping
+from contextlib import closing
 from datetime import datetime
 
 from attrs import evolve, frozen
@@ -9,9 +10,8 @@ from daemon.client.api import Client
 from daemon.client.decoding import decode
 from daemon.client.errors import ProtocolError, Refused, Unavailable
 from daemon.client.events import Envelope
-from daemon.client.link import Backoff
+from daemon.client.link import Backoff, Request, stream
 from daemon.client.shapes import Activity, Cursor, Progress, Status, Summary
-from daemon.client.transport import Request, stream
 
 
 @frozen
@@ -31,8 +31,12 @@ class Family:
         return sorted(found, key=lambda row: row.id)
 
     @property
+    def members(self) -> list[Summary]:
+        return [self.head, *self.descendants]
+
+    @property
     def is_at_rest(self) -> bool:
-        return not any(row.has_work for row in (self.head, *self.descendants))
+        return not any(row.outstanding for row in self.members)
 
     def label(self, descendant: Summary) -> str:
         return "/".join(row.address or row.name for row in self._lineage(descendant))
@@ -75,7 +79,7 @@ class _Batch:
 
 
 @frozen
-class _Doings:
+class _Activity:
     session_id: str
     cursor: Cursor
     status: Status
@@ -83,64 +87,64 @@ class _Doings:
     activity: Activity
 
 
-class FamilyWatch:
-    def __init__(self, client: Client, head_id: str) -> None:
-        self._client, self._head_id = client, head_id
-
-    def views(self) -> Generator[Family, None, None]:
-        """The family after each batch, keepalives included."""
-        backoff = Backoff(self._client.link.when_delayed)
-        while True:
-            try:
-                yield from self._one_connection(backoff)
-                raise Unavailable("The daemon keeps closing the family's event stream.")
-            except Unavailable as error:
-                backoff.wait_or_raise(error)
-            except Refused as refusal:
-                backoff.outlast_rotation(refusal)
-
-    def _one_connection(self, backoff: Backoff) -> Iterator[Family]:
-        request, family = Request("GET", "/sessions", {"family_id": self._head_id}), None
-        with stream(self._client.link.resolve(backoff), request) as batches:
-            for batch in batches:
-                events = decode(batch, _Batch).events
-                types = {event.type for event in events}
-                if "overflow" in types:
-                    return
-                if family:
-                    family = self._after(events, family)
-                elif "ready" in types:
-                    family = read_family(self._client, self._head_id)
-                else:
-                    raise ProtocolError("its collection stream did not begin with ready")
-                yield family
-                backoff.reset()
-
-    def _after(self, events: list[Envelope], family: Family) -> Family:
-        rows = dict(family.rows)
-        for event in events:
-            if event.type == "invalidate":  # even of an unknown ID, which may be a new child's
-                return read_family(self._client, self._head_id)
-            if event.type == "activity":
-                doings = decode(event.data, _Doings)
-                if (row := _merged(rows.get(doings.session_id), doings)) is None:
-                    return read_family(self._client, self._head_id)
-                rows[row.id] = row
-        return evolve(family, rows=rows)
+def watch_family(client: Client, head_id: str) -> closing[Generator[Family, None, None]]:
+    """The family after each batch, keepalives included."""
+    return closing(_views(client, head_id))
 
 
-def _merged(row: Summary | None, doings: _Doings) -> Summary | None:
+def _views(client: Client, head_id: str) -> Generator[Family, None, None]:
+    backoff = Backoff(client.link.when_delayed)
+    while True:
+        try:
+            yield from _one_connection(client, head_id, backoff)
+            raise Unavailable("The daemon keeps closing the family's event stream.")
+        except Unavailable as error:
+            backoff.wait_or_raise(error)
+        except Refused as refusal:
+            backoff.outlast_rotation(refusal)
+
+
+def _one_connection(client: Client, head_id: str, backoff: Backoff) -> Iterator[Family]:
+    request, family = Request("GET", "/sessions", {"family_id": head_id}), None
+    with stream(client.link.resolve(backoff), request) as batches:
+        for batch in batches:
+            events = decode(batch, _Batch).events
+            types = {event.type for event in events}
+            if "overflow" in types:
+                return
+            if family is None and "ready" not in types:
+                raise ProtocolError("its collection stream did not begin with ready")
+            family = (family and _after(events, family)) or read_family(client, head_id)
+            yield family
+            backoff.reset()
+
+
+def _after(events: list[Envelope], family: Family) -> Family | None:
+    """None if the family must be read again."""
+    rows = dict(family.rows)
+    for event in events:
+        if event.type == "invalidate":  # even of an unknown ID, which may be a new child's
+            return None
+        if event.type == "activity":
+            latest = decode(event.data, _Activity)
+            if (row := _merged(rows.get(latest.session_id), latest)) is None:
+                return None
+            rows[row.id] = row
+    return evolve(family, rows=rows)
+
+
+def _merged(row: Summary | None, latest: _Activity) -> Summary | None:
     """None if the row must be read again. Only a read says whether work is outstanding."""
-    if not (row and row.cursor and row.cursor.generation == doings.cursor.generation):
+    if not (row and row.cursor and row.cursor.generation == latest.cursor.generation):
         return None
-    if not (row.has_work and doings.status.run_id):
+    if not (row.outstanding and latest.status.run_id):
         return None
-    if doings.cursor.sequence <= row.cursor.sequence:
+    if latest.cursor.sequence <= row.cursor.sequence:
         return row
     return evolve(
         row,
-        cursor=doings.cursor,
-        status=doings.status,
-        current_progress=doings.current_progress,
-        activity=doings.activity,
+        cursor=latest.cursor,
+        status=latest.status,
+        current_progress=latest.current_progress,
+        activity=latest.activity,
     )

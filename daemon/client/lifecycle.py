@@ -6,17 +6,12 @@ import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
 
 from daemon.client.errors import ClientError
 from daemon.client.launching import daemon_environment, polling, serve_command
-from daemon.client.link import attach
-from daemon.client.transport import Request, exchange
+from daemon.client.link import Request, attach, exchange
+from daemon.client.service import Manager, ManagerError, installed
 from daemon.home import Holder, Home, Record
-
-if TYPE_CHECKING:
-    from daemon.client.service.manager import Manager
-
 
 START_SECONDS_MAX = 30.0
 STOP_REPLY_SECONDS_MAX = 2.0
@@ -47,9 +42,6 @@ def _too_slow(home: Home) -> ClientError:
 
 
 def _launch_service(home: Home, polls: Iterator[None], warn: Callable[[str], None]) -> None:
-    from daemon.client.service import installed
-    from daemon.client.service.manager import ManagerError
-
     if (service := installed(home)) is None:
         _launch(home, polls)
         return
@@ -63,7 +55,7 @@ def _launch_service(home: Home, polls: Iterator[None], warn: Callable[[str], Non
         _launch(home, polls, service.listening.arguments())
 
 
-def start_through(manager: "Manager", home: Home) -> Record:
+def start_through(manager: Manager, home: Home) -> Record:
     _outwait_exit(manager, home)
     logged_bytes = home.log.stat().st_size if home.log.exists() else 0
     manager.start()
@@ -79,7 +71,7 @@ def start_through(manager: "Manager", home: Home) -> Record:
     raise _too_slow(home)
 
 
-def _outwait_exit(manager: "Manager", home: Home) -> None:
+def _outwait_exit(manager: Manager, home: Home) -> None:
     """A daemon frees its home before it exits, and until it has, a start would do nothing."""
     last = home.last_record()
     for _ in polling(STOP_SECONDS_MAX):
@@ -87,7 +79,7 @@ def _outwait_exit(manager: "Manager", home: Home) -> None:
             return
 
 
-def _why_down(manager: "Manager", home: Home, logged_bytes: int) -> str:
+def _why_down(manager: Manager, home: Home, logged_bytes: int) -> str:
     said = ""
     with suppress(OSError), home.log.open("rb") as log:
         log.seek(logged_bytes)

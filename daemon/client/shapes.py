@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from attrs import field, frozen
+from attrs import frozen
 
 from daemon.client.decoding import Json
 from daemon.client.entries import Entry, Reference
@@ -23,11 +23,6 @@ class Notice:
     id: str
     kind: str
     message: str
-
-
-@frozen
-class Ui:
-    dismissed_notices: list[str]
 
 
 @frozen
@@ -106,8 +101,14 @@ class Cancellation:
 
 
 @frozen
+class Preview:
+    text: str
+
+
+@frozen
 class PendingInput:
     id: str
+    preview: Preview
     blocking_reason: Reason | None
 
 
@@ -133,11 +134,6 @@ class Status:
     def obstacle(self) -> Reason | None:
         """The blocking reason, if that is anything else."""
         return None if self.question else self.blocking_reason
-
-
-@frozen
-class Preview:
-    text: str
 
 
 @frozen
@@ -231,14 +227,8 @@ class Summary:
     current_progress: list[Progress]
     activity: Activity
     cursor: Cursor | None
-    outstanding: bool | None = field(default=None, kw_only=True)
-
-    @property
-    def has_work(self) -> bool:
-        """Status alone misses work that is on its way from one session to another."""
-        if self.outstanding is None:
-            return bool(self.status.run_id or self.status.blocking_reason)
-        return self.outstanding
+    outstanding: bool
+    """Whether it has work. Status alone misses what is on its way from one session to another."""
 
 
 @frozen
@@ -258,9 +248,9 @@ class Session(Summary):
     usage: Usage
     active_output: list[ActiveOutput]
     history: HistoryPage
-    last_turn: Turn | None = None
+    last_turn: Turn | None
     """The last to end, whatever began it."""
-    spent: Spending | None = None
+    spent: Spending
 
 
 @frozen

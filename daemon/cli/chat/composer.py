@@ -1,4 +1,4 @@
-"""The prompt: what is being typed, and what Enter and Esc make of it."""
+"""The prompt: what is being typed, and what each key makes of it."""
 
 import os
 from collections.abc import Callable
@@ -7,20 +7,27 @@ from pathlib import Path
 
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.document import Document
+from prompt_toolkit.filters import Condition, Filter, has_focus
+from prompt_toolkit.input.ansi_escape_sequences import ANSI_SEQUENCES
+from prompt_toolkit.key_binding import KeyBindings, KeyPressEvent
+from prompt_toolkit.keys import Keys
 
-from daemon.cli.approvals.desk import NOTE_CHARS_MAX, understand
 from daemon.cli.chat import drafts, panels, slash
 from daemon.cli.chat.connection import Connection, Worker
 from daemon.cli.chat.conversation import Conversation
-from daemon.cli.chat.drafts import Attachments, Image, Message
-from daemon.cli.chat.history import PrivateHistory
-from daemon.cli.chat.news import Letter, Plan, Post
+from daemon.cli.chat.drafts import Attachments, Image, Message, PrivateHistory
+from daemon.cli.chat.events import Outgoing, Plan, Post
 from daemon.cli.chat.state import State
-from daemon.cli.policy.wishes import Wishes
+from daemon.cli.policy import PolicyChange
+from daemon.cli.render.approvals import NOTE_CHARS_MAX, understand
 from daemon.client.errors import ClientError
 from daemon.client.shapes import Session
 
+MARKER_CHARS_MAX = 40
 HISTORY_FILE = "chat-history.jsonl"
+
+_SHIFT_ENTER = ("\x1b[13;2u", "\x1b[27;2;13~")
+Handler = Callable[[KeyPressEvent], object]
 
 
 class Composer:
@@ -30,11 +37,11 @@ class Composer:
         connection: Connection,
         post: Post,
         plan: Plan,
-        wishes: Wishes,
+        policy: PolicyChange,
         width: Callable[[], int],
     ) -> None:
         self._state, self._connection, self._width = state, connection, width
-        self._conversation = Conversation(connection, post, plan, wishes)
+        self._conversation = Conversation(connection, post, plan, policy)
         self._in_order, self._at_once, self._aside = Worker(post), Worker(post), Worker(post)
         self._history = PrivateHistory(connection.home.root / HISTORY_FILE, self._unsaved)
         self._attachments = Attachments()
@@ -62,7 +69,7 @@ class Composer:
         return bool(question and (not self.buffer.text or self._answers == question.approval.id))
 
     @property
-    def has_word_to_send(self) -> bool:
+    def has_unsent(self) -> bool:
         """A message, an answer or an interrupt that leaving now would lose."""
         return bool(self._state.unsent) or not self._at_once.is_idle
 
@@ -86,7 +93,7 @@ class Composer:
 
     def take_back_returned(self) -> None:
         if returned := self._state.returned:
-            texts = [self._attachments.adopt(letter.message) for letter in returned]
+            texts = [self._attachments.adopt(outgoing.message) for outgoing in returned]
             returned.clear()
             self._set("\n".join(filter(None, [*texts, self.buffer.text])))
             self._answers = self.menu = None
@@ -152,12 +159,12 @@ class Composer:
         elif self._answers:
             self._answer(self._answers, message)
         else:
-            self._send(Letter(message))
+            self._send(Outgoing(message))
 
-    def _send(self, letter: Letter) -> None:
-        drafts.check(letter.message)
-        self._in_order.submit(partial(self._conversation.send, letter))
-        self._state.letters.append(letter)
+    def _send(self, outgoing: Outgoing) -> None:
+        drafts.check(outgoing.message)
+        self._in_order.submit(partial(self._conversation.send, outgoing))
+        self._state.outbox.append(outgoing)
         self.clear()
 
     def _answer(self, approval_id: str, message: Message) -> None:
@@ -168,7 +175,7 @@ class Composer:
         is_yes, note = understand(typed := message.spelled_out.strip())
         answer = partial(self._conversation.answer, approval_id, "approve" if is_yes else "deny")
         if message.images or len(typed) > NOTE_CHARS_MAX:
-            self._send(Letter(message))  # first, so that the step after the denial has it
+            self._send(Outgoing(message))  # first, so that the step after the denial has it
             self._in_order.submit(partial(answer, None))
         else:
             self._at_once.submit(partial(answer, note))
@@ -191,9 +198,9 @@ class Composer:
             return self.update_menu()
         match name:
             case "skills":
-                return self._send(Letter(message, "skill"))
+                return self._send(Outgoing(message, "skill"))
             case "continue":
-                return self._send(Letter(message, "continue"))
+                return self._send(Outgoing(message, "continue"))
             case "image":
                 path = drafts.dropped_image(argument) or os.path.expanduser(argument)
                 image = Image.read(Path(self._state.facts.workspace, path))
@@ -205,10 +212,10 @@ class Composer:
                 self.wants_to_leave = True
                 return self._reset()
             case _:
-                self._in_order.submit(partial(self._carry_out, name, argument))
+                self._in_order.submit(partial(self._perform, name, argument))
         return self.clear()
 
-    def _carry_out(self, name: str, argument: str) -> None:
+    def _perform(self, name: str, argument: str) -> None:
         self._connection.insist()
         conversation = self._conversation
         actions = {
@@ -229,24 +236,89 @@ class Composer:
         state, stop = self._state, self._conversation.interrupt
         if state.session_id and state.status.run_id:
             self._at_once.submit(partial(stop, (state.session_id, state.status.run_id)))
-        elif state.letters:
-            for letter in state.letters:
-                self._withdraw(letter)
+        elif state.outbox:
+            for outgoing in state.outbox:
+                self._withdraw(outgoing)
         elif state.working:
             runs = [(row.id, row.status.run_id) for _, row in state.working]
             self._at_once.submit(partial(stop, *runs))
 
     def take_back(self) -> None:
-        if self._state.letters:
-            self._withdraw(self._state.letters[-1])
+        if self._state.outbox:
+            self._withdraw(self._state.outbox[-1])
 
-    def check_on_letters(self) -> None:
-        for letter in self._state.letters:
-            if letter.is_acknowledged:
-                self._aside.submit(partial(self._conversation.check_on, letter))
+    def check_outbox(self) -> None:
+        for outgoing in self._state.outbox:
+            if outgoing.is_acknowledged:
+                self._aside.submit(partial(self._conversation.check_on, outgoing))
 
-    def _withdraw(self, letter: Letter) -> None:
+    def _withdraw(self, outgoing: Outgoing) -> None:
         """The flag stops its tries, and the job that follows them cancels what they stored."""
-        letter.is_withdrawn = True
-        worker = self._at_once if letter.is_acknowledged else self._in_order
-        worker.submit(partial(self._conversation.withdraw, letter))
+        outgoing.is_withdrawn = True
+        worker = self._at_once if outgoing.is_acknowledged else self._in_order
+        worker.submit(partial(self._conversation.withdraw, outgoing))
+
+
+def bindings(
+    composer: Composer, state: State, ctrl_c: Callable[[], None], leave: Callable[[], None]
+) -> KeyBindings:
+    """On top of prompt_toolkit's Emacs bindings."""
+    ANSI_SEQUENCES.update(dict.fromkeys(_SHIFT_ENTER, Keys.ControlJ))
+    keys, buffer = KeyBindings(), composer.buffer
+    focused = has_focus(buffer)
+    has_menu = Condition(lambda: bool(composer.menu and composer.menu.choices))
+
+    def bind(sequence: str, handler: Handler, when: Filter = focused) -> None:
+        def guarded(event: KeyPressEvent) -> None:
+            try:
+                handler(event)
+            except ClientError as error:  # the text stays in the prompt
+                state.transcript.say(str(error), "red")
+            if composer.wants_to_leave:
+                composer.wants_to_leave = False
+                leave()
+
+        keys.add(*sequence.split(), filter=focused & when)(guarded)
+
+    def mover(step: int) -> Handler:
+        return lambda _: composer.move(step)
+
+    def escape(_: KeyPressEvent) -> None:
+        if composer.menu:
+            composer.menu = None
+        else:
+            composer.interrupt()
+
+    def recall(step: Callable[[], None]) -> None:
+        step()
+        composer.menu = None  # or a recalled command would take the arrows
+
+    def marker_chars() -> int:
+        before = buffer.document.text_before_cursor[-MARKER_CHARS_MAX:]
+        last = before[before.rfind("[") :]
+        return len(last) if drafts.MARKER.fullmatch(last) else 0
+
+    bind("enter", lambda _: composer.enter())
+    bind("c-j", lambda _: buffer.insert_text("\n"))
+    bind("escape enter", lambda _: buffer.insert_text("\n"))
+    bind("escape", escape)
+    bind("up", lambda _: recall(buffer.auto_up), ~has_menu)
+    bind("down", lambda _: recall(buffer.auto_down), ~has_menu)
+    for sequence, step in {"up": -1, "c-p": -1, "s-tab": -1, "down": 1, "c-n": 1}.items():
+        bind(sequence, mover(step), has_menu)
+    bind("tab", lambda _: composer.complete())
+    bind("escape up", lambda _: composer.take_back())
+    bind(
+        "c-h",
+        lambda _: buffer.delete_before_cursor(marker_chars()),
+        Condition(lambda: marker_chars() > 0),
+    )
+    bind("<bracketed-paste>", lambda event: composer.paste(event.data))
+    bind("c-v", lambda _: composer.attach(drafts.clipboard_image()))
+    bind("c-o", lambda _: state.expand())
+    bind("c-g", lambda _: buffer.open_in_editor())
+    bind("c-z", lambda event: event.app.suspend_to_background())
+    bind("c-c", lambda _: ctrl_c())
+    bind("<sigint>", lambda _: ctrl_c())
+    bind("c-d", lambda _: leave(), Condition(lambda: not buffer.text))
+    return keys

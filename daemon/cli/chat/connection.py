@@ -3,20 +3,28 @@
 import queue
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 
-from daemon.cli.chat.news import IDLE, Crashed, Hint, Lost, Post, Said
-from daemon.cli.keeper import Keeper
-from daemon.cli.screen import Screen, Style
+from daemon.cli.autostart import Autostart
+from daemon.cli.chat.events import IDLE, Crashed, Facts, Hint, Lost, Post, Said, Settled
+from daemon.cli.policy import BUDGET_EXHAUSTED, read_way_on
+from daemon.cli.render.advice import advise, carry_on_command
+from daemon.cli.render.screen import Screen, Style
 from daemon.client.api import Client
-from daemon.client.errors import ClientError, NoDaemon, Unavailable
+from daemon.client.decoding import decode
+from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable
+from daemon.client.events import InputChanged, Invalidated, Reset
+from daemon.client.family import watch_family
+from daemon.client.follower import Closed, Ended, Follower, Update
 from daemon.client.link import Link
+from daemon.client.shapes import Session, Usage
 from daemon.home import Home, Record
 
 JOBS_MAX = 64
 PAUSE_SECONDS = 0.5
 
 
-class Relay(Screen):
+class ChatScreen(Screen):
     """For the code that the chat shares with other commands, which must not write over it."""
 
     def __init__(self, post: Post) -> None:
@@ -38,9 +46,9 @@ class Relay(Screen):
 
 class Connection:
     def __init__(self, home: Home, post: Post) -> None:
-        self.home, self.screen, self._post = home, Relay(post), post
+        self.home, self.screen, self._post = home, ChatScreen(post), post
         self.client = Client(Link(home, self._when_absent, self._when_delayed))
-        self._keeper = Keeper(home, self.screen)
+        self._autostart = Autostart(home, self.screen)
         self._lock = threading.Lock()
         self._has_given_up = False
 
@@ -48,8 +56,8 @@ class Connection:
         """The user wants something of the daemon, which is reason to start one that was stopped."""
         with self._lock:
             if self._has_given_up:
-                self._keeper = Keeper(self.home, self.screen)
-                self._keeper.start()
+                self._autostart = Autostart(self.home, self.screen)
+                self._autostart.start()
                 self._has_given_up = False
                 self.screen.note("The daemon is back.")
 
@@ -60,7 +68,7 @@ class Connection:
             if not self._has_given_up:
                 self._post(Lost())
                 try:
-                    return self._keeper.bring_back()
+                    return self._autostart.bring_back()
                 except (ClientError, OSError) as error:
                     self._has_given_up = True
                     self._post(IDLE)
@@ -73,6 +81,9 @@ class Connection:
             if self._has_given_up and self.home.live_record():
                 self._has_given_up = False
                 self.screen.note("The daemon is back.")
+
+    def facts(self, session_id: str) -> Facts:
+        return decode(self.client.session_document(session_id), Facts)
 
     def _when_delayed(self, error: Unavailable) -> None:
         self.screen.hint(f"Trying again: {error}")
@@ -116,3 +127,93 @@ class Worker:
                 self._post(Said(str(error), "red"))
             self._jobs.task_done()
             self._post(Hint(""))
+
+
+class Feed:
+    """Follows one session and its sub-agents, for as long as the chat shows it."""
+
+    def __init__(self, connection: Connection, session: Session, post: Post) -> None:
+        self._connection, self._client = connection, connection.client
+        self._session, self._post = session, post
+        self._follower = Follower(self._client, session, replays=True)
+        self._stopped, self._has_caught_up = threading.Event(), threading.Event()
+
+    def start(self) -> None:
+        spawn(lambda: self._persist(self._follow_session, is_main=True), self._post)
+        spawn(lambda: self._persist(self._follow_family, is_main=False), self._post)
+
+    def stop(self) -> None:
+        self._stopped.set()
+        self._has_caught_up.set()
+        self._follower.watch.stop()
+
+    def _persist(self, follow: Callable[[], None], *, is_main: bool) -> None:
+        """A command gives up on a daemon after a while. A chat that is left open does not."""
+        while not self._stopped.is_set():
+            try:
+                follow()
+            except (NoDaemon, Unavailable, OSError):
+                self._stopped.wait(PAUSE_SECONDS)
+                self._connection.notice_return()
+            except ClientError as error:
+                is_gone = isinstance(error, Refused) and error.is_gone
+                if is_main:
+                    self._post(Ended(None, "completed"))
+                    self._post(IDLE)
+                    advice = "/new begins another." if is_gone else "/resume opens it again."
+                    self._post(Said(f"The session cannot be followed. {error} {advice}", "red"))
+                if is_main or is_gone:
+                    return
+                self._stopped.wait(PAUSE_SECONDS)
+
+    def _follow_session(self) -> None:
+        with self._follower:
+            while not self._stopped.is_set():
+                kinds = {type(self._pass_on(update)) for update in self._follower.step()}
+                if kinds & {Reset, Usage, Invalidated, InputChanged}:
+                    self._post(self._connection.facts(self._session.id))
+                if Reset in kinds:
+                    self._post(Hint(""))
+                    self._has_caught_up.set()
+
+    def _follow_family(self) -> None:
+        self._has_caught_up.wait()  # or a question would scroll away under the history
+        with watch_family(self._client, self._session.id) as views:
+            for family in views:
+                if self._stopped.is_set():
+                    return
+                self._post(family)
+                for update in self._follower.sub_agents_approvals(family):
+                    self._pass_on(update)
+
+    def _pass_on(self, update: Update) -> Update:
+        match update:
+            case Closed(approval_id):
+                try:
+                    approval = self._client.approval(approval_id)
+                    self._post(Settled(approval_id, approval.state, approval.note))
+                except Refused:
+                    self._post(Settled(approval_id, "withdrawn", None))
+            case Ended(_, state):
+                self._post(self._connection.facts(self._session.id))
+                advice = self._advice(update) or "/continue has the agent go on."
+                self._post(update)
+                if state not in ("completed", "interrupted"):
+                    self._post(Said(advice))
+            case _:
+                self._post(update)
+        return update
+
+    def _advice(self, turn: Ended) -> str | None:
+        if turn.state != "failed" or turn.outcome is None:
+            return None
+        with suppress(ClientError):
+            session = self._client.session(self._session.id)
+            if turn.outcome.code == BUDGET_EXHAUSTED:
+                advice = read_way_on(self._client, session.id)
+            else:
+                advice = advise(self._connection.home, session, turn.outcome)
+            return advice and advice.replace(f"creche continue {session.id}", "/continue").replace(
+                carry_on_command(session, "-m", "MODEL"), "/model MODEL"
+            )
+        return None

@@ -1,4 +1,4 @@
-"""What the user asks of the daemon. Each method blocks, and reports by posting news.
+"""What the user asks of the daemon. Each method blocks, and reports by posting events.
 
 Those that send inputs or change which session is shown are called from one worker, in the order
 typed. The others can overtake them, so that Esc is heard during a compaction.
@@ -9,42 +9,68 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from attrs import evolve
+from attrs import evolve, frozen
 
-from daemon.cli import figures
-from daemon.cli.chat import reading
-from daemon.cli.chat.choices import Choices
 from daemon.cli.chat.connection import PAUSE_SECONDS, Connection
-from daemon.cli.chat.news import (
+from daemon.cli.chat.events import (
     Acknowledged,
     Choice,
-    Letter,
+    Context,
     Offered,
     Opened,
+    Outgoing,
     Plan,
     Planned,
     Post,
     Returned,
     Unanswered,
 )
-from daemon.cli.opening import Opener, discarded_if_refused
-from daemon.cli.policy.wishes import Wishes
+from daemon.cli.chat.panels import doing
+from daemon.cli.opening import Opener, discarded_if_refused, reload_if_due
+from daemon.cli.policy import PolicyChange
 from daemon.cli.profiles import Profiles
-from daemon.cli.reloading import reload_before_run
-from daemon.cli.wording import folder_name
-from daemon.client.api import new_id, session_path
-from daemon.client.approvals import Approvals, Decision
-from daemon.client.decoding import Json, given
+from daemon.cli.render import wording
+from daemon.cli.render.wording import age, folder_name
+from daemon.client.api import Client, Decision, new_id, session_path
+from daemon.client.decoding import Json, decode, given
 from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable
-from daemon.client.shapes import Providers, Session
-from daemon.client.transcript import last_checkpoint
-from daemon.client.transport import Request
+from daemon.client.family import read_family
+from daemon.client.link import PAGE_ITEMS_MAX, Request
+from daemon.client.shapes import Providers, Reason, Session
 
+LISTED_SESSIONS_MAX = 100
 REPLAYED_ENTRIES_MAX = 100
 COMPACTION_SECONDS_MAX = 900.0
 
 _BUSY = "The agent is working. Wait, or interrupt it with Esc."
 _IN_DOUBT = "The daemon may or may not have the message."
+
+
+@frozen
+class _Skill:
+    id: str
+    title: str
+    description: str
+    effective_enabled: bool
+
+
+@frozen
+class _Discovery:
+    revision: str
+    candidates: list[_Skill]
+    next: str | None
+
+
+@frozen
+class _Catalog:
+    discovery: _Discovery | None
+    discovery_failure: Reason | None
+
+
+@frozen
+class _Compaction:
+    state: str
+    failure: Reason | None
 
 
 class _Compared(Profiles):
@@ -53,85 +79,86 @@ class _Compared(Profiles):
 
 
 class Conversation:
-    def __init__(self, connection: Connection, post: Post, plan: Plan, wishes: Wishes) -> None:
-        self._connection, self._post, self._plan, self._wishes = connection, post, plan, wishes
+    def __init__(
+        self, connection: Connection, post: Post, plan: Plan, policy: PolicyChange
+    ) -> None:
+        self._connection, self._post, self._plan, self._policy = connection, post, plan, policy
         self._client, self._screen = connection.client, connection.screen
         self._session_id: str | None = None
-        self._governed: set[str] = set()
+        self._have_policy: set[str] = set()
         """The families that have the policy options, which each gets only once."""
 
     # Inputs
 
-    def send(self, letter: Letter) -> None:
+    def send(self, outgoing: Outgoing) -> None:
         body: Json | None = None
-        while not letter.is_withdrawn:
+        while not outgoing.is_withdrawn:
             try:
                 self._connection.insist()
                 session_id = self._session_id if body else self._ready_session()
                 assert session_id is not None
-                body = body or self._body(session_id, letter)
-                letter.session_id = session_id
-                self._client.send_input(session_id, letter.id, body)
+                body = body or self._body(session_id, outgoing)
+                outgoing.session_id = session_id
+                self._client.send_input(session_id, outgoing.id, body)
             except (Unavailable, NoDaemon):
                 time.sleep(PAUSE_SECONDS)
             except (ClientError, OSError) as error:
                 is_sure = isinstance(error, Refused) or body is None
                 verdict = "The message was not sent." if is_sure else _IN_DOUBT
-                return self._post(Returned(letter, f"{verdict} {error}"))
+                return self._post(Returned(outgoing, f"{verdict} {error}"))
             else:
-                return self._post(Acknowledged(letter))
-        return self._post(Returned(letter, _IN_DOUBT if body else ""))
+                return self._post(Acknowledged(outgoing))
+        return self._post(Returned(outgoing, _IN_DOUBT if body else ""))
 
-    def withdraw(self, letter: Letter) -> None:
-        if letter.session_id is None:
+    def withdraw(self, outgoing: Outgoing) -> None:
+        if outgoing.session_id is None:
             return
         try:
-            result = self._client.cancel_input(letter.session_id, letter.id).result
+            result = self._client.cancel_input(outgoing.session_id, outgoing.id).result
         except Refused as refusal:
             if refusal.status != 404:
                 raise
             result = "cancelled"
         if result == "cancelled":
-            self._post(Returned(letter, ""))
+            self._post(Returned(outgoing, ""))
 
-    def check_on(self, letter: Letter) -> None:
+    def check_on(self, outgoing: Outgoing) -> None:
         """After a gap in the events, in which it may have been cancelled."""
-        assert letter.session_id is not None
-        if self._client.input(letter.session_id, letter.id).state == "cancelled":
-            self._post(Returned(letter, ""))
+        assert outgoing.session_id is not None
+        if self._client.input(outgoing.session_id, outgoing.id).state == "cancelled":
+            self._post(Returned(outgoing, ""))
 
     def _ready_session(self) -> str:
         if self._session_id is None:
             plan = self._plan
             session = self._opener().create(
-                Path(plan.workspace), None if plan.profile else plan.model, self._wishes
+                Path(plan.workspace), None if plan.profile else plan.model, self._policy
             )
             if plan.profile:
                 with discarded_if_refused(self._client, session):
                     patch = given(provider_profile=plan.profile, model=plan.model)
                     session = self._client.change_session(session, patch).session
             self._session_id = session.id
-            self._governed.add(session.id)
+            self._have_policy.add(session.id)
             self._post(Opened(session, is_new=True))
             return session.id
         session = self._client.session(self._session_id)
-        self._govern(session.root_id)  # not at /resume, so that a look changes nothing
-        if session.composition.needs_reload and not session.status.run_id:
-            reload_before_run(self._client, self._screen, session)
+        self._apply_policy(session.root_id)  # not at /resume, so that a look changes nothing
+        reload_if_due(self._client, self._screen, session)
         return session.id
 
-    def _govern(self, root_id: str) -> None:
-        if root_id not in self._governed:
-            self._wishes.apply(self._client, root_id)
-            self._governed.add(root_id)
+    def _apply_policy(self, root_id: str) -> None:
+        if root_id not in self._have_policy:
+            self._policy.apply(self._client, root_id)
+            self._have_policy.add(root_id)
 
-    def _body(self, session_id: str, letter: Letter) -> Json:
-        if letter.kind == "message":
-            return letter.message.body()
-        if letter.kind == "continue":
+    def _body(self, session_id: str, outgoing: Outgoing) -> Json:
+        if outgoing.kind == "message":
+            return outgoing.message.body()
+        if outgoing.kind == "continue":
             return {"kind": "continue"}
-        _, name, *arguments = letter.message.spelled_out.split(maxsplit=2)
-        skills, revision = reading.skills(self._client, session_id)
+        _, name, *arguments = outgoing.message.spelled_out.split(maxsplit=2)
+        skills, revision = _skills(self._client, session_id)
         for skill in skills:
             if skill.title == name and skill.effective_enabled:
                 named = {"candidate_id": skill.id, "catalog_revision": revision}
@@ -152,7 +179,7 @@ class Conversation:
     def answer(self, approval_id: str, decision: Decision, note: str | None) -> None:
         try:
             self._connection.insist()
-            Approvals(self._client.link).answer(approval_id, decision, note)
+            self._client.answer(approval_id, decision, note)
         except ClientError as error:
             if isinstance(error, Refused) and error.status == 409:
                 raise ClientError(f"Your answer came too late. {error}") from None
@@ -178,24 +205,24 @@ class Conversation:
         self.open(self._opener().resume(prefix, None, None).id)
 
     def agents(self, typed: str) -> None:
-        for choice in self._choices().of("agents"):
+        for choice in self._family():
             if typed in (choice.value, choice.label.strip()):
                 return self.open(choice.value)
         raise ClientError(f"No sub-agent is named {typed!r}. /agents lists them.")
 
     def fork(self, _: str) -> None:
         source = self._current("fork")
-        if (last := last_checkpoint(self._client, source.id, source.history.high_water)) is None:
+        if (last := self._client.last_checkpoint(source.id, source.history.high_water)) is None:
             raise ClientError("There is nothing to fork yet.")
         fork_id = self._client.fork_session(new_id(), source.id, last[1]).id
-        self._govern(fork_id)
+        self._apply_policy(fork_id)
         session = self._client.session(fork_id)  # with no history, since that is on the screen
         self._session_id = fork_id
         self._post(Opened(session, is_new=True))
         self._screen.note(f"You are in a fork now. For the original:\n/resume {source.id}")
 
     def model(self, typed: str) -> None:
-        profiles = self._client.providers()[0].profiles
+        profiles = self._client.providers().profiles
         name = typed.removeprefix("@") if typed.startswith("@") else None
         if name is not None and name not in profiles:
             raise ClientError(f"No profile is named {name!r}. `creche provider add` makes one.")
@@ -224,7 +251,7 @@ class Conversation:
         path = session_path(self._current("compact").id, "compaction")
         request = Request("POST", path, body={}, work_seconds_max=COMPACTION_SECONDS_MAX)
         try:
-            result = self._client.link.ask(request, reading.Compaction)
+            result = self._client.link.ask(request, _Compaction)
         except Refused as refusal:
             raise _worded(refusal) from None
         if result.failure:
@@ -234,19 +261,18 @@ class Conversation:
 
     def context(self, _: str) -> None:
         session = self._current("show")
-        self._post(reading.context(self._client, session.id))
-        if session.spent:
-            self._screen.note(figures.spending(session.spent.family))
+        self._post(decode(self._client.link.get(session_path(session.id, "context")), Context))
+        self._screen.note(wording.spending(session.spent.family))
 
     def begin(self, session: Session | None) -> None:
         if session:
-            self._governed.add(session.root_id)
+            self._have_policy.add(session.root_id)
             self.open(session.id)
         else:
             self._announce_plan(is_fresh=True)
 
     def _announce_plan(self, *, is_fresh: bool) -> None:
-        providers = self._client.providers()[0]
+        providers = self._client.providers()
         profile = providers.profiles.get(self._plan.profile or providers.default_profile or "")
         model = self._plan.model or (profile.model if profile else None)
         self._post(Planned(self._plan, model, is_fresh))
@@ -263,21 +289,96 @@ class Conversation:
             raise _worded(refusal) from None
         for warning in change.move.warnings if change.move else ():
             self._screen.warn(warning.detail)
-        self._post(reading.facts(self._client, session.id))
+        self._post(self._connection.facts(session.id))
 
     # Choices
 
     def offer(self, command: str) -> None:
+        finders = {"resume": self._sessions, "model": self._models}
+        finders |= {"agents": self._family, "skills": self._usable_skills}
         found: list[Choice] = []
         try:
             self._connection.insist()
-            found = self._choices().of(command)
+            found = finders[command]()
         finally:
             self._post(Offered(command, found))
 
-    def _choices(self) -> Choices:
-        return Choices(self._client, self._screen, self._plan, self._session_id)
+    def _sessions(self) -> list[Choice]:
+        here = self._plan.workspace
+        with suppress(Refused):  # it has been deleted
+            here = self._client.session(self._session_id).workspace if self._session_id else here
+        rows = self._client.recent_sessions(None, LISTED_SESSIONS_MAX)
+        choices = []
+        for row in sorted(rows, key=lambda r: (r.id == self._session_id, r.workspace != here)):
+            facts = [
+                "this one" if row.id == self._session_id else "",
+                "working" if row.status.run_id else age(row.activity_at),
+                folder_name(row.workspace) if row.workspace != here else "",
+            ]
+            choices.append(Choice(row.id, row.name or row.id, " · ".join(filter(None, facts))))
+        return choices
+
+    def _models(self) -> list[Choice]:
+        providers, name = self._client.providers(), self._plan.profile
+        if self._session_id:
+            name = self._client.session(self._session_id).provider_profile
+        name, choices = name or providers.default_profile or "", []
+        try:
+            for row in self._client.models(name):
+                window = row.get("effective_context_tokens")
+                detail = f"{window:,} tokens" if isinstance(window, int) else ""
+                choices.append(Choice(str(row.get("id")), str(row.get("id")), detail))
+        except Refused:
+            self._screen.warn(f"{name!r} did not list its models. You can still type a name.")
+        return choices + [
+            Choice(f"@{other}", f"@{other}", f"profile · {profile.model}")
+            for other, profile in providers.profiles.items()
+            if other != name
+        ]
+
+    def _family(self) -> list[Choice]:
+        if self._session_id is None:
+            return []
+        rows = read_family(self._client, self._session_id).rows.values()
+
+        def branch(parent_id: str | None, depth: int) -> list[Choice]:
+            choices = []
+            for row in sorted((r for r in rows if r.parent_id == parent_id), key=lambda r: r.id):
+                shown = "this one · " * (row.id == self._session_id) + doing(row)
+                choices.append(Choice(row.id, "  " * depth + (row.address or "main"), shown))
+                choices += branch(row.id, depth + 1)
+            return choices
+
+        return branch(None, 0) if len(rows) > 1 else []
+
+    def _usable_skills(self) -> list[Choice]:
+        if self._session_id:
+            skills = _skills(self._client, self._session_id)[0]
+        else:  # only a session has a catalog
+            passing = self._client.create_session(new_id(), self._plan.workspace)
+            try:
+                skills = _skills(self._client, passing.id)[0]
+            finally:
+                self._client.delete_session(passing)
+        usable = (skill for skill in skills if skill.effective_enabled)
+        return [Choice(skill.title, skill.title, skill.description) for skill in usable]
 
 
 def _worded(refusal: Refused) -> ClientError:
     return ClientError(_BUSY) if refusal.code == "session_busy" else refusal
+
+
+def _skills(client: Client, session_id: str) -> tuple[list[_Skill], str]:
+    """With the catalog's revision."""
+    query: Json = {"kind": "skills", "limit": PAGE_ITEMS_MAX}
+    found: list[_Skill] = []
+    while True:
+        request = Request("GET", session_path(session_id, "catalog"), query)
+        catalog = client.link.ask(request, _Catalog)
+        if (page := catalog.discovery) is None:
+            why = catalog.discovery_failure
+            raise ClientError(f"The skills could not be read. {why.detail if why else ''}")
+        found += page.candidates
+        if page.next is None:
+            return found, page.revision
+        query = query | {"next": page.next}

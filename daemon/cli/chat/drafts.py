@@ -1,15 +1,26 @@
-"""The pastes and images of a message that is being written. Markers stand for them in its text."""
+"""What is being written: its pastes and images, for which markers stand in the text, and the
+history of what was written before.
+"""
 
+import fcntl
+import json
+import os
 import re
 import shlex
+import shutil
+import subprocess
 from base64 import b64encode
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
 
 from attrs import field, frozen
+from prompt_toolkit.history import History
 
-from daemon.cli.prompt import PROMPT_CHARS_MAX, mend
+from daemon.cli.asking import PROMPT_CHARS_MAX
+from daemon.cli.render.screen import mend
 from daemon.client.decoding import Json
 from daemon.client.errors import ClientError
 
@@ -20,6 +31,10 @@ IMAGES_MAX = 10
 IMAGE_BYTES_MAX = 20 * 2**20
 ATTACHED_BYTES_MAX = 48 * 2**20
 PATH_CHARS_MAX = 4096
+CLIPBOARD_SECONDS_MAX = 2.0
+HISTORY_ENTRIES_MAX = 1000
+HISTORY_BYTES_MAX = 2 * 2**20
+ENTRY_BYTES_MAX = HISTORY_BYTES_MAX // 8
 
 MARKER = re.compile(r"\[(?:Paste #\d+, \d+ lines?|Image #\d+)\]")
 _SIGNATURES = {
@@ -29,6 +44,11 @@ _SIGNATURES = {
     "image/webp": rb"(?s)RIFF....WEBP",
 }
 _IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+_CLIPBOARD_READERS = (
+    ("wl-paste", "--type", "image/png"),
+    ("xclip", "-selection", "clipboard", "-target", "image/png", "-out"),
+    ("pngpaste", "-"),
+)
 
 
 @frozen
@@ -79,6 +99,24 @@ class Message:
         ]
         pastes = [each for each in self.attached.values() if isinstance(each, str)]
         return {"kind": "message", "text": self.text, "images": images, "pastes": pastes}
+
+
+def clipboard_image() -> Image:
+    """A terminal cannot paste one."""
+    if not (readers := [each for each in _CLIPBOARD_READERS if shutil.which(each[0])]):
+        raise ClientError("Pasting an image needs wl-paste, xclip or pngpaste. Or use /image PATH.")
+    for command in readers:
+        with suppress(OSError, subprocess.SubprocessError):
+            done = subprocess.run(
+                command,
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                timeout=CLIPBOARD_SECONDS_MAX,
+                check=True,
+            )
+            if done.stdout:
+                return Image.of(done.stdout)
+    raise ClientError("The clipboard holds no image. /image PATH attaches a file.")
 
 
 def dropped_image(pasted: str) -> Path | None:
@@ -146,3 +184,54 @@ def check(message: Message) -> None:
         )
     if len(message.text) > PROMPT_CHARS_MAX or sum(map(len, images + pastes)) > ATTACHED_BYTES_MAX:
         raise ClientError("The message is too large. Save it as a file, and name that instead.")
+
+
+def _newest(lines: list[bytes]) -> list[bytes]:
+    """Well under the limits, so that the file is seldom rewritten."""
+    kept, room = list[bytes](), HISTORY_BYTES_MAX * 3 // 4
+    for line in reversed(lines[-(HISTORY_ENTRIES_MAX * 3 // 4) :]):
+        if (room := room - len(line)) < 0:
+            break
+        kept.append(line)
+    return kept[::-1]
+
+
+class PrivateHistory(History):
+    """A private file of JSON lines, which several chats can share."""
+
+    def __init__(self, path: Path, when_unsaved: Callable[[OSError], None]) -> None:
+        super().__init__()
+        self._path, self._when_unsaved = path, when_unsaved
+
+    def load_history_strings(self) -> Iterable[str]:
+        lines: list[bytes] = []
+        with suppress(OSError), self._path.open("rb") as file:
+            lines = file.read(HISTORY_BYTES_MAX).splitlines()
+        for line in reversed(lines):
+            with suppress(ValueError, RecursionError):  # a line that a crash cut short
+                if isinstance(text := json.loads(line), str):
+                    yield text
+
+    def remember(self, text: str) -> None:
+        if text.strip() and self.get_strings()[-1:] != [text]:
+            self.append_string(text)
+            del self._loaded_strings[HISTORY_ENTRIES_MAX:]
+
+    def store_string(self, string: str) -> None:
+        if len(line := json.dumps(string).encode() + b"\n") > ENTRY_BYTES_MAX:
+            return
+        flags = os.O_RDWR | os.O_CREAT | os.O_APPEND | os.O_NOFOLLOW
+        try:
+            with open(os.open(self._path, flags, 0o600), "r+b") as file:
+                os.fchmod(file.fileno(), 0o600)
+                fcntl.flock(file, fcntl.LOCK_EX)
+                old = file.read(HISTORY_BYTES_MAX)
+                lines = [each + b"\n" for each in old.splitlines()]
+                if len(lines) >= HISTORY_ENTRIES_MAX or len(old) + len(line) >= HISTORY_BYTES_MAX:
+                    file.truncate(0)
+                    file.writelines(_newest(lines))
+                elif old and not old.endswith(b"\n"):
+                    file.write(b"\n")
+                file.write(line)
+        except OSError as error:
+            self._when_unsaved(error)

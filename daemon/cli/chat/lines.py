@@ -9,8 +9,7 @@ from rich.color import ColorSystem
 from rich.console import Console
 from rich.text import Text
 
-from daemon.cli.prompt import mend
-from daemon.cli.screen import inert
+from daemon.cli.render.screen import inert, mend
 
 COLUMNS_MIN = 8
 ACCENT = "cyan"

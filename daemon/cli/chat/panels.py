@@ -1,4 +1,4 @@
-"""The chat's own furniture, as lines: its status, queue, menu, footer and help."""
+"""What the chat draws around the transcript: its status, queue, menu, footer and help."""
 
 import time
 from collections.abc import Mapping, Sequence
@@ -6,22 +6,14 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from daemon.cli.approvals import card
 from daemon.cli.chat import slash
-from daemon.cli.chat.choices import doing
-from daemon.cli.chat.lines import (
-    ACCENT,
-    clipped,
-    paragraph,
-    styled,
-    tame,
-)
-from daemon.cli.chat.news import Asked, Letter
-from daemon.cli.chat.reading import Context, Facts, Queued
+from daemon.cli.chat.events import Context, Facts, Outgoing
+from daemon.cli.chat.lines import ACCENT, clipped, paragraph, styled, tame
 from daemon.cli.chat.transcript import PROMPT, waiting_for
-from daemon.cli.figures import dollars
-from daemon.cli.wording import counted, folder_name
-from daemon.client.shapes import Session, Spent, Status, Summary
+from daemon.cli.render import approvals
+from daemon.cli.render.wording import counted, dollars, folder_name
+from daemon.client.follower import Asked
+from daemon.client.shapes import PendingInput, Session, Spent, Status, Summary
 
 FRAME_SECONDS = 0.125
 LISTED_MAX = 4
@@ -61,6 +53,13 @@ def _cost(spent: Spent) -> str:
     return dollars(spent.cost_usd) + "+" * bool(spent.unpriced_requests)
 
 
+def doing(row: Summary) -> str:
+    if reason := row.status.blocking_reason:
+        return f"waiting: {reason.detail}"
+    last = row.activity.lines[-1].text.strip() if row.activity.lines else ""
+    return " · ".join(filter(None, ["working" if row.outstanding else "idle", last]))
+
+
 def banner(session: Session | None, facts: Facts, width: int) -> list[Text]:
     title = Text.assemble(("creche", f"bold {ACCENT}"), styled(f" {folder_name(facts.workspace)}"))
     lines = [clipped(title, width)]
@@ -96,7 +95,7 @@ def question(asked: Asked, is_answering: bool, width: int) -> list[Text]:
     where = " OUTSIDE THE SANDBOX" if approval.outside_sandbox else ""
     style = "bold red" if where else "bold yellow"
     whom = f" for {asked.who}" if asked.who else ""
-    title = card.visible(f"Run {approval.tool}{whom}{where}?")
+    title = approvals.visible(f"Run {approval.tool}{whom}{where}?")
     how = "y and Enter runs it. n denies it, and so does a note for the agent."
     if not is_answering:
         how = "First send what you are writing, or clear it with Ctrl-C."
@@ -112,13 +111,13 @@ def agents(working: Sequence[tuple[str, Summary]], width: int) -> list[Text]:
 
 
 def queue(
-    letters: Sequence[Letter], stored: Sequence[Queued], status: Status, width: int
+    outbox: Sequence[Outgoing], stored: Sequence[PendingInput], status: Status, width: int
 ) -> list[Text]:
-    ours = {letter.id for letter in letters}
+    ours = {outgoing.id for outgoing in outbox}
     rows = [("queued", each.preview.text) for each in stored if each.id not in ours]
-    for letter in letters:
-        word = "queued" if letter.is_acknowledged else "sending"
-        rows.append((word, letter.message.text[:PREVIEW_CHARS_MAX]))
+    for outgoing in outbox:
+        word = "queued" if outgoing.is_acknowledged else "sending"
+        rows.append((word, outgoing.message.text[:PREVIEW_CHARS_MAX]))
     lines = _some([Text.assemble((f"  ↳ {word}: ", "dim"), styled(t)) for word, t in rows], width)
     obstacle = next((each.blocking_reason for each in stored if each.blocking_reason), None)
     if obstacle and obstacle != status.blocking_reason and not status.run_id:
@@ -129,20 +128,20 @@ def queue(
 def footer(facts: Facts, width: int) -> Text:
     """The model's name gives way to the figures, and the folder to all of them."""
     used = (facts.usage.prompt_tokens or 0) + (facts.usage.completion_tokens or 0)
-    figures = []
+    numbers = []
     if used and (window := facts.usage.context_window_tokens):
         share = f"{used / window:.0%} of {tokens(window)}"
-        figures.append(styled(share, "yellow" if used / window >= NEARLY_FULL else "dim"))
+        numbers.append(styled(share, "yellow" if used / window >= NEARLY_FULL else "dim"))
     elif used:
-        figures.append(styled(f"{tokens(used)} tokens", "dim"))
+        numbers.append(styled(f"{tokens(used)} tokens", "dim"))
     if facts.spent and (cost := _cost(facts.spent.family)):
-        figures.append(styled(cost, "dim"))
-    room = width - 2 - sum(figure.cell_len + 3 for figure in figures)
+        numbers.append(styled(cost, "dim"))
+    room = width - 2 - sum(number.cell_len + 3 for number in numbers)
     model = clipped(styled(facts.model or "no model", "dim"), room)
     folder = tame(folder_name(facts.workspace))
     if cell_len(folder) > room - model.cell_len - 3:
         folder = "…/" + folder.rpartition("/")[2]
-    return Text.assemble("  ", _fitting([model, *figures, styled(folder, "dim")], width - 2))
+    return Text.assemble("  ", _fitting([model, *numbers, styled(folder, "dim")], width - 2))
 
 
 def menu(shown: slash.Menu, selected: int | None, rows: int, width: int) -> list[Text]:

@@ -7,7 +7,7 @@ from itertools import islice
 
 from attrs import frozen
 
-from daemon.cli.chat.news import Choice
+from daemon.cli.chat.events import Choice
 
 FOLDER_ENTRIES_MAX = 5000
 

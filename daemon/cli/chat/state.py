@@ -1,4 +1,4 @@
-"""All that the chat shows, and how news changes it. Only the terminal's thread touches this."""
+"""All that the chat shows, and how events change it. Only the terminal's thread touches this."""
 
 import time
 from collections.abc import Callable
@@ -7,29 +7,31 @@ from attrs import evolve
 from rich.text import Text
 
 from daemon.cli.chat import panels
-from daemon.cli.chat.news import (
+from daemon.cli.chat.events import (
     IDLE,
     Acknowledged,
-    Asked,
+    ChatEvent,
     Choice,
+    Context,
     Crashed,
+    Facts,
+    Fill,
     Hint,
-    Letter,
     Lost,
-    News,
     Offered,
     Opened,
+    Outgoing,
     Planned,
     Returned,
     Said,
     Settled,
     Unanswered,
 )
-from daemon.cli.chat.reading import Context, Facts, Fill
 from daemon.cli.chat.transcript import Transcript
 from daemon.client.entries import Entry
 from daemon.client.events import Compacted, InputChanged, Reset
 from daemon.client.family import Family
+from daemon.client.follower import Asked
 from daemon.client.shapes import Session, Status, Summary, Usage
 
 _EMPTY = Fill(None, None, None)
@@ -42,8 +44,8 @@ class State:
         self.facts = Facts(workspace, None, _EMPTY, [])
         self.status = IDLE
         self.hint = ""
-        self.letters: list[Letter] = []
-        self.returned: list[Letter] = []
+        self.outbox: list[Outgoing] = []
+        self.returned: list[Outgoing] = []
         """For the prompt to take back."""
         self.offers: dict[str, list[Choice] | None] = {}
         self.working: list[tuple[str, Summary]] = []
@@ -56,33 +58,35 @@ class State:
 
     @property
     def question(self) -> Asked | None:
-        """The one whose card was the last to be shown."""
+        """The one that was the last to be shown."""
         shown = self._shown_question
         return self._questions[shown] if shown and shown not in self.answered else None
 
     @property
     def is_busy(self) -> bool:
-        return bool(self.status.phase != "idle" or self.letters or self.working)
+        return bool(self.status.phase != "idle" or self.outbox or self.working)
 
     @property
-    def unsent(self) -> list[Letter]:
-        return [letter for letter in self.letters if not letter.is_acknowledged]
+    def unsent(self) -> list[Outgoing]:
+        return [outgoing for outgoing in self.outbox if not outgoing.is_acknowledged]
 
     def expand(self) -> None:
         """A question may have scrolled away under what other agents said."""
         if question := self.question:
-            self.transcript.hear(question)
+            self.transcript.handle(question)
         else:
             self.transcript.expand()
 
-    def hear(self, news: News) -> None:
-        match news:
+    def handle(self, event: ChatEvent) -> None:
+        match event:
             case Facts():
-                self.facts = news
+                self.facts = event
             case Family():
-                self.working = [(news.label(row), row) for row in news.descendants if row.has_work]
+                self.working = [
+                    (event.label(row), row) for row in event.descendants if row.outstanding
+                ]
             case Context():
-                self.transcript.add(panels.context(news, self.facts, self._width()))
+                self.transcript.add(panels.context(event, self.facts, self._width()))
             case Hint(text):
                 self.hint = text
             case Planned(plan, model, is_fresh):
@@ -92,22 +96,22 @@ class State:
                     self.transcript.add(panels.banner(None, self.facts, self._width()))
             case Opened(session, is_new):
                 self._open(session, is_new)
-            case Acknowledged(letter):
-                letter.is_acknowledged = True
-            case Returned(letter, why):
-                self._return(letter.id, why)
+            case Acknowledged(outgoing):
+                outgoing.is_acknowledged = True
+            case Returned(outgoing, why):
+                self._return(outgoing.id, why)
             case Offered(command, choices):
                 if command in self.offers:
                     self.offers[command] = choices
             case Asked() | Settled() | Unanswered():
-                self._attend(news)
+                self._track_question(event)
             case Lost():
                 self.transcript.end_message()
             case Crashed(error):
                 raise error
             case _:
-                self._track(news)
-                self.transcript.hear(news)
+                self._track(event)
+                self.transcript.handle(event)
 
     def above_prompt(self, rows: int, is_answering: bool) -> list[Text]:
         """The question and the status have the first claim to the room."""
@@ -120,7 +124,7 @@ class State:
         else:
             status = []
         agents = panels.agents(self.working, width)
-        queue = panels.queue(self.letters, self.facts.pending_inputs, self.status, width)
+        queue = panels.queue(self.outbox, self.facts.pending_inputs, self.status, width)
         below = [*agents, *queue, *status] if question else [*status, *agents, *queue]
         lines = self.transcript.open_lines(with_calls=question is None)
         return [*lines, *[Text()] * bool(below), *below, Text()][-max(rows, 1) :]
@@ -143,18 +147,18 @@ class State:
         if self.session_id not in (None, session_id) and self.status.run_id:
             self.transcript.say(f"The agent works on there. To look:\n/resume {self.session_id}")
         self.session_id, self.status, self.working = session_id, IDLE, []
-        self.letters = self.unsent
+        self.outbox = self.unsent
         self._questions, self._shown_question, self._compacted_tokens = {}, None, None
         self.answered.clear()
 
-    def _track(self, news: News) -> None:
-        match news:
+    def _track(self, event: ChatEvent) -> None:
+        match event:
             case (Status() as status) | Reset(Session(status=status)):
                 if status.run_id != self.status.run_id:
                     self._began_at = time.monotonic()
                 self.status = status
             case Entry(input_id=str(input_id)):
-                self.letters = [letter for letter in self.letters if letter.id != input_id]
+                self.outbox = [outgoing for outgoing in self.outbox if outgoing.id != input_id]
                 queued = [each for each in self.facts.pending_inputs if each.id != input_id]
                 self.facts = evolve(self.facts, pending_inputs=queued)
             case InputChanged(input) if input.state == "cancelled":
@@ -166,24 +170,24 @@ class State:
             case Said():
                 self.hint = ""
 
-    def _return(self, letter_id: str, why: str) -> None:
-        for letter in [each for each in self.letters if each.id == letter_id]:
-            self.letters.remove(letter)
-            self.returned.append(letter)
+    def _return(self, input_id: str, why: str) -> None:
+        for outgoing in [each for each in self.outbox if each.id == input_id]:
+            self.outbox.remove(outgoing)
+            self.returned.append(outgoing)
             if why:
                 self.transcript.say(why, "red")
 
-    def _attend(self, news: Asked | Settled | Unanswered) -> None:
-        """One card at a time, so that an answer can only be to the one just above it."""
-        if isinstance(news, Asked):
-            self._questions[news.approval.id] = news
+    def _track_question(self, event: Asked | Settled | Unanswered) -> None:
+        """One question at a time, so that an answer can only be to the one just above it."""
+        if isinstance(event, Asked):
+            self._questions[event.approval.id] = event
         else:
-            self.answered.discard(news.approval_id)
-        if isinstance(news, Settled):
-            self._questions.pop(news.approval_id, None)
-            if news.approval_id == self._shown_question:
-                self.transcript.hear(news)
+            self.answered.discard(event.approval_id)
+        if isinstance(event, Settled):
+            self._questions.pop(event.approval_id, None)
+            if event.approval_id == self._shown_question:
+                self.transcript.handle(event)
                 self._shown_question = None
         if self._shown_question is None and self._questions:
             self._shown_question, asked = next(iter(self._questions.items()))
-            self.transcript.hear(asked)
+            self.transcript.handle(asked)

@@ -1,15 +1,22 @@
-"""The chat's main loop, which owns the terminal."""
+"""The chat's main loop, which owns the terminal.
+
+It redraws a few rows in place, under a scrollback that is the terminal's own.
+"""
 
 import asyncio
 import os
 import signal
+import sys
 import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from prompt_toolkit.application import Application
+from prompt_toolkit.data_structures import Size
 from prompt_toolkit.filters import Condition, is_searching
 from prompt_toolkit.formatted_text import ANSI, StyleAndTextTuples, to_formatted_text
+from prompt_toolkit.key_binding import KeyBindings
 from prompt_toolkit.layout import (
     BufferControl,
     ConditionalContainer,
@@ -21,51 +28,55 @@ from prompt_toolkit.layout import (
     Window,
 )
 from prompt_toolkit.layout.processors import AfterInput, ConditionalProcessor
+from prompt_toolkit.output import ColorDepth
+from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar
 from rich.text import Text
 
-from daemon.cli.chat import keys, panels
-from daemon.cli.chat.composer import Composer
-from daemon.cli.chat.connection import Connection
-from daemon.cli.chat.drawing import Inline
-from daemon.cli.chat.follower import Follower
+from daemon.cli.chat import panels
+from daemon.cli.chat.composer import Composer, bindings
+from daemon.cli.chat.connection import Connection, Feed
+from daemon.cli.chat.events import ChatEvent, Offered, Opened, Plan, Planned
 from daemon.cli.chat.lines import ACCENT, ansi, clipped, paragraph, styled
-from daemon.cli.chat.news import News, Offered, Opened, Plan, Planned
 from daemon.cli.chat.state import State
 from daemon.cli.chat.transcript import PROMPT
-from daemon.cli.policy.wishes import Wishes
-from daemon.cli.screen import EXIT_FAILED
+from daemon.cli.policy import PolicyChange
+from daemon.cli.render.screen import EXIT_FAILED
 from daemon.client.errors import ClientError
 from daemon.client.events import Reset
 from daemon.client.shapes import Session
 from daemon.home import Home
 
-NEWS_MAX = 64
+ESCAPE_SECONDS = 0.05
+REDRAW_SECONDS_MIN = 0.02
+EVENTS_MAX = 64
 INPUT_ROWS_MAX = 10
 SECOND_PRESS_SECONDS_MAX = 3.0
 LEAVING_SECONDS_MAX = 10.0
 
+_BEGIN_FRAME, _END_FRAME = "\x1b[?2026h", "\x1b[?2026l"
 
-def converse(home: Home, plan: Plan, wishes: Wishes, session: Session | None) -> int:
+
+def converse(home: Home, plan: Plan, policy: PolicyChange, session: Session | None) -> int:
     async def main() -> int:
-        return await _Chat(home, plan, wishes).run(session)
+        return await _Chat(home, plan, policy).run(session)
 
     return asyncio.run(main())
 
 
 class _Chat:
-    def __init__(self, home: Home, plan: Plan, wishes: Wishes) -> None:
-        self._loop, self._room = asyncio.get_running_loop(), threading.Semaphore(NEWS_MAX)
+    def __init__(self, home: Home, plan: Plan, policy: PolicyChange) -> None:
+        self._loop, self._room = asyncio.get_running_loop(), threading.Semaphore(EVENTS_MAX)
         self._has_colour = not os.environ.get("NO_COLOR")
         self._state = State(plan.workspace, self._width)
         self._connection = Connection(home, self._post)
         self._composer = Composer(
-            self._state, self._connection, self._post, plan, wishes, self._width
+            self._state, self._connection, self._post, plan, policy, self._width
         )
-        self._follower: Follower | None = None
+        self._feed: Feed | None = None
         self._second_press_by = 0.0
         self._leaving_by: float | None = None
-        bound = keys.bindings(self._composer, self._state, self._ctrl_c, self._leave)
+        bound = bindings(self._composer, self._state, self._ctrl_c, self._leave)
         self._app = Inline(self._layout(), bound, self._scroll)
 
     async def run(self, session: Session | None) -> int:
@@ -86,20 +97,20 @@ class _Chat:
             self._say_goodbye()
         return EXIT_FAILED if self._state.unsent else 0
 
-    # News
+    # Events
 
-    def _post(self, news: News, is_wanted: Callable[[], bool] = lambda: True) -> None:
+    def _post(self, event: ChatEvent, is_wanted: Callable[[], bool] = lambda: True) -> None:
         """From any other thread, which waits here if the terminal is behind."""
         self._room.acquire()
         with suppress(RuntimeError):  # the chat is over
-            self._loop.call_soon_threadsafe(self._hear, news, is_wanted)
+            self._loop.call_soon_threadsafe(self._handle, event, is_wanted)
 
-    def _hear(self, news: News, is_wanted: Callable[[], bool]) -> None:
+    def _handle(self, event: ChatEvent, is_wanted: Callable[[], bool]) -> None:
         self._room.release()
         if not is_wanted():
             return
-        self._state.hear(news)
-        match news:
+        self._state.handle(event)
+        match event:
             case Opened(session):
                 self._follow(session)
             case Planned(is_fresh=True):
@@ -108,23 +119,23 @@ class _Chat:
                 self._composer.update_menu()
             case Reset():
                 with suppress(ClientError):
-                    self._composer.check_on_letters()
+                    self._composer.check_outbox()
         self._composer.take_back_returned()
-        if self._leaving_by and not self._composer.has_word_to_send:
+        if self._leaving_by and not self._composer.has_unsent:
             self._exit()
         self._app.invalidate()
 
     def _follow(self, session: Session | None) -> None:
-        if self._follower:
-            self._follower.stop()
-        self._follower = None
+        if self._feed:
+            self._feed.stop()
+        self._feed = None
         if session:
 
-            def post(news: News) -> None:
-                self._post(news, lambda: self._follower is follower)
+            def post(event: ChatEvent) -> None:
+                self._post(event, lambda: self._feed is feed)
 
-            self._follower = follower = Follower(self._connection, session, post)
-            follower.start()
+            self._feed = feed = Feed(self._connection, session, post)
+            feed.start()
 
     async def _tick(self) -> None:
         while True:
@@ -150,7 +161,7 @@ class _Chat:
             self._second_press_by = time.monotonic() + SECOND_PRESS_SECONDS_MAX
 
     def _leave(self) -> None:
-        if self._composer.has_word_to_send and not self._leaving_by:
+        if self._composer.has_unsent and not self._leaving_by:
             self._leaving_by = time.monotonic() + LEAVING_SECONDS_MAX
         else:
             self._exit()
@@ -165,15 +176,15 @@ class _Chat:
     def _say_goodbye(self) -> None:
         state, transcript = self._state, self._state.transcript
         transcript.end_message()
-        for letter in state.unsent:
+        for outgoing in state.unsent:
             transcript.say("The daemon has not acknowledged this:", "red")
-            transcript.say(letter.message.spelled_out, "plain")
+            transcript.say(outgoing.message.spelled_out, "plain")
         if state.session_id:
             if state.question:
-                news = "The agent waits for your answer. "
+                remark = "The agent waits for your answer. "
             else:
-                news = "The agent works on. " if state.is_busy else ""
-            lines = paragraph(f"{news}To come back:", "dim", self._width(), "")
+                remark = "The agent works on. " if state.is_busy else ""
+            lines = paragraph(f"{remark}To come back:", "dim", self._width(), "")
             transcript.add([*lines, styled(f"  creche -s {state.session_id}")])
         self._app.output.write_raw(self._scroll())
         self._app.output.flush()
@@ -251,3 +262,75 @@ class _Chat:
         is_shown = Condition(lambda: not self._app.is_done)
         rows = HSplit([above, prompt, search, below], align=VerticalAlign.TOP)
         return Layout(ConditionalContainer(rows, is_shown), prompt)
+
+
+def _size() -> Size:
+    try:
+        columns, rows = os.get_terminal_size(sys.stdout.fileno())
+    except OSError:  # it has hung up
+        columns = rows = 0
+    return Size(rows or 24, columns or 80)
+
+
+def _rewraps() -> bool:
+    """Whether the terminal breaks its lines anew when it narrows. Nearly all do."""
+    is_xterm = "XTERM_VERSION" in os.environ and "TMUX" not in os.environ
+    return not (is_xterm or os.environ.get("TERM") == "linux")
+
+
+class _Output(Vt100_Output):
+    """Sends a frame in one write, so that nothing flickers and no paste falls between modes."""
+
+    is_holding = False
+
+    def flush(self) -> None:
+        if not self.is_holding:
+            super().flush()
+
+
+class Inline(Application[None]):
+    def __init__(self, layout: Layout, keys: KeyBindings, scroll: Callable[[], str]) -> None:
+        """`scroll` gives what has become final since it was last called."""
+        self._frames = _Output(sys.stdout, _size, os.environ.get("TERM"), enable_cpr=False)
+        self._scroll = scroll
+        super().__init__(
+            layout,
+            key_bindings=keys,
+            output=self._frames,
+            color_depth=ColorDepth.DEPTH_4_BIT,
+            erase_when_done=True,
+            include_default_pygments_style=False,
+            min_redraw_interval=REDRAW_SECONDS_MIN,
+            before_render=lambda _: self._begin_frame(),
+            after_render=lambda _: self._end_frame(),
+        )
+        self.ttimeoutlen = self.timeoutlen = ESCAPE_SECONDS
+
+    def _begin_frame(self) -> None:
+        self._frames.is_holding = True
+        self._frames.write_raw(_BEGIN_FRAME)
+        text = self._scroll()
+        if text or self._was_resized():
+            self._erase()
+            self._frames.write_raw(text)
+
+    def _end_frame(self) -> None:
+        self._frames.write_raw(_END_FRAME)
+        self._frames.is_holding = False
+        self._frames.flush()
+
+    def _on_resize(self) -> None:
+        self.invalidate()
+
+    def _was_resized(self) -> bool:
+        return self.renderer._last_size not in (None, _size())
+
+    def _erase(self) -> None:
+        """prompt_toolkit goes up by the rows that it drew, which a narrowing has made more of."""
+        screen, columns = self.renderer.last_rendered_screen, _size().columns
+        if screen and self._was_resized() and _rewraps():
+            cursor = self.renderer._cursor_pos
+            rows = (screen.data_buffer[y] for y in range(cursor.y))
+            ends = (max((x for x, c in row.items() if c.char != " "), default=0) for row in rows)
+            self._frames.cursor_up(sum(end // columns for end in ends) + cursor.x // columns)
+        self.renderer.erase(leave_alternate_screen=False)

@@ -1,24 +1,35 @@
-"""A session's doings as lines: those for the scrollback, and those that may yet change."""
+"""A session's work as lines: those for the scrollback, and those that may yet change."""
 
+import json
+import re
 from collections.abc import Callable
 
 from rich.text import Text
 
-from daemon.cli import figures
-from daemon.cli.chat import calls
-from daemon.cli.chat.lines import ACCENT, indented, paragraph, styled, wrapped
-from daemon.cli.chat.news import Asked, Ended, Said, Settled
-from daemon.cli.chat.streaming import Stream
-from daemon.cli.wording import counted
-from daemon.client.entries import Entry, OtherPart
+from daemon.cli.chat.events import Said, Settled
+from daemon.cli.chat.lines import ACCENT, clipped, folded, indented, paragraph, styled, wrapped
+from daemon.cli.chat.markdown import Stream
+from daemon.cli.render import approvals, wording
+from daemon.cli.render.wording import counted, folder_name
+from daemon.client.api import Approval
+from daemon.client.entries import Diff, Entry, NoDiff, OtherPart
 from daemon.client.events import Compacted, Reset, Retry, ToolProgress
-from daemon.client.narrator import Told, Words
+from daemon.client.follower import Asked, Ended, Update, Words
 from daemon.client.shapes import Progress, Reason
 
 PROMPT = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} "
 PROMPT_LINES_MAX = 60
 OPEN_CALLS_MAX = 3
+CALL_LINES_MAX = 6
+OUTPUT_LINES_MAX = 6
+DIFF_LINES_MAX = 40
+LINE_ROWS_MAX = 3
+FULL_LINES_MAX = 2000
 
+_HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
+_SIGN_STYLES = {"+": "green", "-": "red"}
+_EDIT_STYLES = {"  old:": "red", "  new:": "green"}
+_GUTTER = re.compile(r" *\d+ \| ")
 _ENDINGS = {
     "failed": ("The turn failed.", "red"),
     "interrupted": ("Interrupted.", "yellow"),
@@ -52,7 +63,7 @@ class Transcript:
         lines = [line for stream in self._streams.values() for line in stream.open_lines(width)]
         for call_id, progress in list(self._progress.items())[: OPEN_CALLS_MAX * with_calls]:
             call = self._calls.get(call_id)
-            shown = calls.running(call, width) if call else calls.being_written(progress, width)
+            shown = running(call, width) if call else being_written(progress, width)
             lines += [Text(), *shown]
         return lines
 
@@ -79,19 +90,19 @@ class Transcript:
         if self._last is None:
             self.say("No tool has run yet.")
         elif self._last[1].tool:
-            self.add(calls.finished(*self._last, self._width(), is_full=True))
+            self.add(finished(*self._last, self._width(), is_full=True))
         else:
             self._mail(self._last[1], is_full=True)
 
-    def hear(self, news: Told | Said | Ended | Asked | Settled) -> None:
-        match news:
+    def handle(self, event: Update | Said | Settled) -> None:
+        match event:
             case Words(_, message_id, voice, text):
                 if message_id not in self._streams:
                     self.end_message()
                     self._streams[message_id] = Stream(is_thought=voice == "thinking")
                 self._extend(self._streams[message_id].add(text, self._width()))
             case Entry():
-                self._entry(news)
+                self._entry(event)
             case ToolProgress(None):
                 self._progress.clear()
             case ToolProgress(Progress() as progress):
@@ -101,15 +112,15 @@ class Transcript:
                 if not snapshot.active_output:
                     self.end_message()
             case Retry():
-                self._retry(news)
+                self._retry(event)
             case Compacted():
-                self.say(figures.compaction(news))
+                self.say(wording.compaction(event))
             case Said(text, style):
                 self.say(text, style)
             case Ended():
-                self._ended(news)
-            case Asked(approval, who):
-                self.add(calls.asked(approval, who, self._width()))
+                self._ended(event)
+            case Asked(approval, _, who):
+                self.add(asked(approval, who, self._width()))
             case Settled(_, state, note):
                 verdict, colour = _VERDICTS.get(state, ("The call was withdrawn.", "dim"))
                 self.say(f"{verdict} {note or ''}", colour)
@@ -133,7 +144,7 @@ class Transcript:
         elif entry.tool:
             self._progress.pop(entry.tool.id, None)
             self._last = self._calls.pop(entry.tool.id, None), entry
-            self.add(calls.finished(*self._last, self._width()))
+            self.add(finished(*self._last, self._width()))
 
     def _prompt(self, entry: Entry) -> None:
         text = "/continue" if entry.kind == "continuation" else entry.text
@@ -147,7 +158,7 @@ class Transcript:
     def _mail(self, entry: Entry, is_full: bool = False) -> None:
         width = self._width()
         title = paragraph(f"From {entry.sender}", "bold", width, styled("• ", "magenta"))
-        body = calls.excerpt(entry.text.strip("\n"), "dim", width - 4, is_full)
+        body = excerpt(entry.text.strip("\n"), "dim", width - 4, is_full)
         self.add(title + indented(body, styled("  └ ", "dim")))
 
     def _retry(self, retry: Retry) -> None:
@@ -155,7 +166,7 @@ class Transcript:
         self.end_message()
         if retry.reason.code == "provider_overflow":
             self.say("The conversation is too long for the model. Making room.")
-        elif retry.reason.code == figures.USAGE_LIMIT:
+        elif retry.reason.code == wording.USAGE_LIMIT:
             self.say(waiting_for(retry.reason), "yellow")
         else:
             again = "The answer starts over" if was_writing else "Retrying"
@@ -171,9 +182,135 @@ class Transcript:
             return
         verdict, style = _ENDINGS.get(ended.state, (ended.state, "red"))
         self.say(f"{verdict} {cause}", style)
-        if ended.state != "interrupted":
-            self.say(ended.advice or "/continue has the agent go on.")
 
 
 def waiting_for(reason: Reason) -> str:
-    return figures.wait(reason).replace(figures.RESUMES_BY_ITSELF, "The work resumes by itself.")
+    return wording.wait(reason).replace(wording.RESUMES_BY_ITSELF, "The work resumes by itself.")
+
+
+# A tool call: while it is written, while it waits for an answer, and once it has run.
+
+
+def _gist(arguments: object) -> str:
+    if isinstance(arguments, dict):
+        pairs = (f"{name}: {_plain(value)}" for name, value in arguments.items())
+        arguments = wording.telling_argument(arguments, ", ".join(pairs))
+    return "" if arguments is None else _plain(arguments)
+
+
+def _plain(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _more(count: int) -> Text:
+    return styled(f"… {counted(count, 'more line')} (Ctrl-O)", "dim")
+
+
+def _rows(line: Text, width: int, is_full: bool) -> list[Text]:
+    return wrapped(line if is_full else clipped(line, width * LINE_ROWS_MAX), width)
+
+
+def heading(name: str, source: str, width: int, colour: str, is_full: bool = False) -> list[Text]:
+    title = Text.assemble(("• ", colour), styled(name, "bold"))
+    rows = source.strip("\n").split("\n")
+    if len(rows) == 1:
+        whole = Text.assemble(styled(name, "bold"), " ", styled(rows[0]))
+        return indented(_rows(whole, width - 2, is_full), styled("• ", colour))
+    most = FULL_LINES_MAX if is_full else CALL_LINES_MAX
+    lines = [piece for row in rows[:most] for piece in _rows(styled(row), width - 4, is_full)]
+    lines += [_more(len(rows) - most)] * (len(rows) > most)
+    bar = styled("  │ ", "dim")
+    return [clipped(title, width), *indented(lines, bar, bar)]
+
+
+def being_written(progress: Progress, width: int) -> list[Text]:
+    source = progress.preview.text if progress.preview else ""
+    rows = source.strip("\n").split("\n")[-CALL_LINES_MAX:]
+    if len(rows) > 1:
+        return heading(progress.name, "\n".join(rows), width, "dim")
+    return heading(progress.name, rows[0], width, "dim", is_full=True)[-CALL_LINES_MAX:]
+
+
+def running(call: Entry, width: int) -> list[Text]:
+    name = call.tool.name if call.tool else ""
+    return heading(name, _gist(call.value("arguments")), width, "yellow")
+
+
+def finished(call: Entry | None, result: Entry, width: int, *, is_full: bool = False) -> list[Text]:
+    went_well = result.went_well
+    name, source = result.tool.name if result.tool else "", call and call.value("arguments")
+    lines = heading(name, _gist(source), width, "green" if went_well else "red", is_full)
+    output = result.text.strip("\n")
+    if name == "read" and went_well and not is_full and "\n" in output:
+        body = [styled(f"{counted(len(output.splitlines()), 'line')} (Ctrl-O)", "dim")]
+    elif name in ("write", "edit") and went_well and result.changes:
+        body = []
+    else:
+        verdict = "dim" if went_well else "red"
+        body = excerpt(output or "(no output)", verdict, width - 4, is_full)
+    for change in result.changes:
+        body += _change(change, width - 4, is_full)
+    return lines + indented(body, styled("  └ ", "dim"))
+
+
+def excerpt(text: str, last_style: str, width: int, is_full: bool = False) -> list[Text]:
+    """Its two ends. A verdict tends to come last."""
+
+    def shown(rows: list[str], style: str = "dim") -> list[Text]:
+        return [piece for row in rows for piece in _rows(styled(row, style), width, is_full)]
+
+    rows, half = text.split("\n"), (FULL_LINES_MAX if is_full else OUTPUT_LINES_MAX) // 2
+    last = shown(rows[-1:], last_style)
+    if len(rows) <= 2 * half + 1:
+        return shown(rows[:-1]) + last
+    return [*shown(rows[:half]), _more(len(rows) - 2 * half), *shown(rows[-half:-1]), *last]
+
+
+def _change(change: Diff | NoDiff, width: int, is_full: bool) -> list[Text]:
+    if isinstance(change, NoDiff):
+        return folded(styled(f"{change.path}: {change.reason}", "dim"), width)
+    counts = (f" +{change.added}", "green"), (f" -{change.removed}", "red")
+    lines = folded(Text.assemble(styled(change.path), *counts), width)
+    rows, most = _numbered(change.diff), FULL_LINES_MAX if is_full else DIFF_LINES_MAX
+    digits = max((len(number) for number, _ in rows[:most]), default=0)
+    for number, row in rows[:most]:
+        style = _SIGN_STYLES.get(row[:1], "dim")
+        gutter = Text.assemble((f"{number:>{digits}} ", "dim"), styled(f"{row[:1]:1} ", style))
+        lines += indented(_rows(styled(row[1:], style), width - digits - 3, is_full), gutter)
+    return lines + [_more(len(rows) - most)] * (len(rows) > most)
+
+
+def _numbered(diff: str) -> list[tuple[str, str]]:
+    """The lines of the hunks. One that was removed has its old number, and any other its new."""
+    rows: list[tuple[str, str]] = []
+    old = new = None
+    for row in diff.removesuffix("\n").split("\n"):
+        if hunk := _HUNK.match(row):
+            rows += [("⋮", "")] * bool(rows)
+            old, new = int(hunk[1]), int(hunk[2])
+        elif old is not None and new is not None and not row.startswith("\\"):
+            rows.append((str(old if row.startswith("-") else new), row))
+            old, new = old + (not row.startswith("+")), new + (not row.startswith("-"))
+    return rows
+
+
+def asked(approval: Approval, who: str | None, width: int) -> list[Text]:
+    """Never clipped: nobody is to approve on the strength of a beginning."""
+    origin = " from a Python cell" if approval.from_cell else ""
+    title = approvals.visible(f"{who or 'The agent'} wants to call {approval.tool}{origin}")
+    lines, style = paragraph(title, "bold yellow", width, styled("? ", "bold yellow")), ""
+    for row in approvals.arguments(approval):
+        if gutter := _GUTTER.match(row):
+            edge = gutter[0][2:].replace("|", "│")
+            pieces = folded(styled(row[gutter.end() :], style), width - len(edge))
+            lines += indented(pieces, styled(edge, "dim"), styled("┆ ".rjust(len(edge)), "dim"))
+        else:
+            style = _EDIT_STYLES.get(row, "") if approval.tool == "edit" else ""
+            lines += indented(folded(styled(row[2:]), width - 4), "  ", "    ")
+    where = approvals.visible(folder_name(approval.workspace))
+    lines += paragraph(
+        f"in {where} · expires {wording.local_time(approval.expires_at)}", "dim", width
+    )
+    for warning in approvals.warning(approval):
+        lines += paragraph(warning, "bold red", width)
+    return lines

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from daemon.cli.approvals.card import visible
+from daemon.cli.render.approvals import visible
 from tests.support.cli import delegating
 from tests.support.model import obliging
 from tests.support.policy import answer, awaited, set_policy, state_of

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from PIL import Image
 
-from daemon.cli.sessions import document
+from daemon.cli.commands.sessions import export
 from tests.store.test_search import store
 from tests.support.api import new_id, text_of
 
@@ -65,7 +65,7 @@ def test_no_text_adds_markup_or_a_section_to_the_markdown(text):
         entry |= {"position": 1, "kind": kind, "content_complete": True}
         content = [{"kind": "text", "text": text}, {"kind": "json", "field": "arguments"}]
         content[1]["value"] = {"code": text, text: text}
-        return document.section(entry | {"content": content, "mail": {"sender_label": text}})
+        return export.section(entry | {"content": content, "mail": {"sender_label": text}})
 
     tokens = RENDERER.parse("\n\n".join(map(section, ("note", "tool_call", "note"))))
     kinds = {each.type for token in tokens for each in (token, *(token.children or ()))}
@@ -74,5 +74,5 @@ def test_no_text_adds_markup_or_a_section_to_the_markdown(text):
 
 
 def test_markup_inside_a_code_block_leaves_an_answer_readable():
-    html = RENDERER.render(document.prose("Use *this*:\n\n```html\n<b>bold</b>\n```"))
+    html = RENDERER.render(export.prose("Use *this*:\n\n```html\n<b>bold</b>\n```"))
     assert "<em>this</em>" in html and "&lt;b&gt;bold" in html

@@ -10,7 +10,7 @@ from urllib.parse import urlsplit
 import pytest
 import trio
 
-from daemon.cli.providers.browser import visit
+from daemon.cli.commands.web import visit
 from tests.support.cli import NO_BROWSER
 from tests.support.issuer import MARK, Issuer, OpenRouter, account_of, browse, query_of
 from tests.support.model import obliging

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from daemon.cli.figures import RESUMES_BY_ITSELF
+from daemon.cli.render.wording import RESUMES_BY_ITSELF
 from tests.support.api import Api, Session
 from tests.support.cli import delegating
 from tests.support.model import PROFILES

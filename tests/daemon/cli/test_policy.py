@@ -6,7 +6,7 @@ import shlex
 import click
 import pytest
 
-from daemon.cli.quantities import COUNT, DOLLARS, DURATION
+from daemon.cli.options import COUNT, DOLLARS, DURATION
 from tests.support.model import obliging
 from tests.support.policy import set_policy
 

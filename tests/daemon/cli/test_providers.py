@@ -24,7 +24,7 @@ def leaves(command):
 
 @pytest.mark.parametrize("name", sorted(main.commands))
 def test_each_command_has_an_example(name):
-    assert all(f"creche {name}" in command.help for command in leaves(main.commands[name]))
+    assert all(f"creche {name}" in command.help for command in leaves(main.commands[name].load()))
 
 
 async def test_a_newcomer_gets_from_provider_add_to_an_answer(creche, model):

@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from daemon.cli.prompt import PROMPT_CHARS_MAX
+from daemon.cli.asking import PROMPT_CHARS_MAX
 from tests.support.api import Session, new_id
 from tests.support.cli import TERMINAL
 from tests.support.model import obliging

@@ -5,7 +5,7 @@ import json
 import h11
 import pytest
 
-from daemon.cli.endpoint import ANTHROPIC, OPENAI, Endpoint
+from daemon.cli.profiles import ANTHROPIC, OPENAI, Endpoint
 from owners.runtime.models.catalog import prices
 from tests.support.api import Api
 from tests.support.model import Model, obliging

@@ -13,10 +13,11 @@ from pathlib import Path
 import pytest
 import trio
 
-from daemon.cli.upkeep import snapshot, tailing
+from daemon.cli.commands.daemon import logs
+from daemon.cli.commands.upkeep import backup
 from daemon.client import link
 from daemon.client.errors import Refused
-from daemon.client.transport import Request
+from daemon.client.link import Request
 from daemon.home import Home
 from owners.settings.files import RECORD, SettingsFiles
 from store.database import StorageError
@@ -104,7 +105,7 @@ def test_a_save_during_a_backup_never_parts_a_profile_from_its_key(
         return real_open(path, *arguments, **options)
 
     monkeypatch.setattr(Path, "open", open_after_a_save)
-    for name, data in snapshot.read_settings(workspace).items():
+    for name, data in backup.read_settings(workspace).items():
         (elsewhere / name).touch(0o600)
         (elsewhere / name).write_bytes(data)
     assert done and SettingsFiles(elsewhere).load() == documents("new")
@@ -137,7 +138,7 @@ async def test_logs_are_whole_records_from_old_files_too_and_inert(creche, home)
 
 def test_half_a_line_waits_and_an_emptied_log_is_read_from_its_start(tmp_path):
     with ExitStack() as files:
-        tail = tailing._Tail(path := tmp_path / "log", files)
+        tail = logs._Tail(path := tmp_path / "log", files)
         for content, lines in [(b"a\nb", [b"a\n"]), (b"a\nbc\n", [b"bc\n"]), (b"d\n", [b"d\n"])]:
             path.write_bytes(content)
             assert list(tail.new_lines()) == lines

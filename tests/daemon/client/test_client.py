@@ -243,16 +243,6 @@ async def test_the_key_is_not_sent_with_the_environment(creche, relay, model):
     assert json.loads(body)["variables"]["PROJECT"] == "ours" and b"sk-hush" not in body
 
 
-async def test_a_daemon_that_takes_no_environment_is_sent_no_work(creche, relay, model):
-    def older(server):
-        del server["capabilities"]["session_environment"]
-        return server
-
-    model.script, relay.on_reply = obliging, once("GET /server", older)
-    run = await creche("run", "hi")
-    assert (run.status, relay.sent("PUT /sessions")) == (1, []) and "creche stop" in run.err
-
-
 async def test_a_run_with_no_children_asks_after_them_once_at_most(creche, relay, model):
     model.script, prompt = obliging, '@python {"code": "1"}'
     first = await creche("run", prompt)

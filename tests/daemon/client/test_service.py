@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from daemon.client.service.systemd import Systemd
+from daemon.client.service import Systemd
 from tests.support.api import Api
 from tests.support.daemons import ROOT, environment
 from tests.support.model import obliging

@@ -2,7 +2,7 @@
 
 import re
 
-from daemon.cli.endpoint import ANTHROPIC, OPENAI
+from daemon.cli.profiles import ANTHROPIC, OPENAI
 from tests.support.browser import (  # noqa: F401
     PHONE,
     box,

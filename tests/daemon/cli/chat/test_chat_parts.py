@@ -8,9 +8,9 @@ import sys
 
 import pytest
 
-from daemon.cli.chat import history, slash, streaming
+from daemon.cli.chat import drafts, markdown, slash
 from daemon.cli.chat.drafts import Attachments, Image, check
-from daemon.cli.chat.streaming import Stream
+from daemon.cli.chat.markdown import Stream
 from daemon.client.errors import ClientError
 from tests.support.daemons import ROOT
 
@@ -54,7 +54,7 @@ def test_markdown_looks_the_same_however_it_is_cut(seed):
 @pytest.mark.parametrize("shape", ["```python\n{}", "{}", "> {}"])
 @pytest.mark.parametrize("gap", ["\n", " "])
 def test_an_endless_block_is_given_out_whole_and_once(shape, gap, monkeypatch):
-    monkeypatch.setattr(streaming, "OPEN_CHARS_MAX", 100)
+    monkeypatch.setattr(markdown, "OPEN_CHARS_MAX", 100)
     words = [f"w{n:03}" for n in range(200)]
     stream = Stream()
     lines = stream.add(shape.format(""), 2000)
@@ -77,10 +77,10 @@ def test_a_table_too_wide_for_the_terminal_becomes_records():
 
 
 def test_the_history_is_bounded_and_survives_a_torn_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(history, "ENTRIES_MAX", 8)
-    monkeypatch.setattr(history, "FILE_BYTES_MAX", 200)
+    monkeypatch.setattr(drafts, "HISTORY_ENTRIES_MAX", 8)
+    monkeypatch.setattr(drafts, "HISTORY_BYTES_MAX", 200)
     (path := tmp_path / "history").write_text('"old"\n"tor')
-    kept = history.PrivateHistory(path, pytest.fail)
+    kept = drafts.PrivateHistory(path, pytest.fail)
     kept.remember("two\nlines")
     assert list(kept.load_history_strings()) == ["two\nlines", "old"]
     for text in [*map(str, range(20)), *(letter * 40 for letter in "abcdefg")]:
@@ -109,7 +109,7 @@ def test_the_manual_names_every_command_and_key():
 
 
 def test_other_commands_and_the_daemon_load_none_of_the_chat():
-    code = "import sys, daemon.cli.run, daemon.process; print(*sys.modules)"
+    code = "import sys, daemon.cli.commands.run, daemon.process; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
     ours = ("prompt_toolkit", "rich", "daemon.cli.chat.")
     assert [name for name in loaded if name.startswith(ours)] == []

@@ -1,0 +1,50 @@
+"""What a command does when it needs the daemon, and there is none or it is not ready."""
+
+from daemon.cli.render.screen import Screen
+from daemon.client import lifecycle
+from daemon.client.api import Client
+from daemon.client.errors import NoDaemon, Unavailable
+from daemon.client.launching import polling
+from daemon.client.link import Link
+from daemon.home import Home, Record
+
+SERVICE_MANAGER_SECONDS = 3.0
+STOPPED_WAIT_SECONDS_MAX = 8.0
+RESTARTS_MAX = 3
+
+
+class Autostart:
+    def __init__(self, home: Home, screen: Screen) -> None:
+        self._home, self._screen = home, screen
+        self._restarts = 0
+
+    def client(self) -> Client:
+        return Client(Link(self._home, self.start, self._explain_delay))
+
+    def start(self) -> Record:
+        self._screen.hint("Starting the daemon…")
+        return lifecycle.start(self._home, self._screen.warn)
+
+    def bring_back(self) -> Record:
+        """Replace a daemon that died, if nobody else does. One that was stopped stays stopped."""
+        self._screen.warn("The daemon has gone. Waiting for it to come back.")
+        if not self._comes_back_within(SERVICE_MANAGER_SECONDS):
+            if self._home.holder() is not None:
+                self._count_restart()
+            elif not self._comes_back_within(STOPPED_WAIT_SECONDS_MAX - SERVICE_MANAGER_SECONDS):
+                raise NoDaemon("The daemon was stopped, and has not come back.")
+        record = lifecycle.start(self._home, self._screen.warn)
+        self._screen.note("The daemon is back.")
+        return record
+
+    def _explain_delay(self, error: Unavailable) -> None:
+        self._screen.warn(f"Waiting to try again: {error}")
+
+    def _comes_back_within(self, seconds: float) -> bool:
+        return any(self._home.is_locked() for _ in polling(seconds))
+
+    def _count_restart(self) -> None:
+        if self._restarts == RESTARTS_MAX:
+            raise NoDaemon(f"The daemon keeps dying. {self._home.log} may say why.")
+        self._restarts += 1
+        self._screen.warn("The daemon died. Starting it again.")

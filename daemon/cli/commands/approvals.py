@@ -1,0 +1,101 @@
+"""`creche approvals`, `approve` and `deny`."""
+
+import click
+
+from daemon.cli.commands import with_daemon
+from daemon.cli.options import TEXT, json_option
+from daemon.cli.render import approvals
+from daemon.cli.render.screen import Screen
+from daemon.client.api import Approval, Client
+from daemon.client.decoding import decode
+
+LISTED_LINES_MAX = 30
+LISTED_CHARS_MAX = 2000
+
+
+@click.group("approvals", invoke_without_command=True)
+@json_option
+@click.pass_context
+def group(context: click.Context, as_json: bool) -> None:
+    """List the tool calls that wait for your answer.
+
+    It covers every session and sub-agent.
+
+    \b
+      creche approvals
+      creche approvals show 019b2f6e-52c1
+    """
+    if context.invoked_subcommand is None:
+        _list(as_json=as_json)
+
+
+@with_daemon
+def _list(client: Client, screen: Screen, as_json: bool) -> None:
+    waiting = list(client.waiting_approvals())
+    if as_json:
+        screen.json({"approvals": waiting})
+        return
+    for document in waiting:
+        screen.report(*_listed(decode(document, Approval)), "", "")
+    if waiting:
+        screen.note("Answer with `creche approve ID` or `creche deny ID [--note TEXT]`.")
+    else:
+        screen.note("Nothing waits for an answer.")
+
+
+def _listed(approval: Approval) -> list[str]:
+    """All of the arguments or none, so that nobody approves on the strength of a beginning."""
+    lines = approvals.arguments(approval)
+    if len(lines) <= LISTED_LINES_MAX and sum(map(len, lines)) <= LISTED_CHARS_MAX:
+        return approvals.whole(approval)
+    pointer = f"  It is too long to list. Read it with: creche approvals show {approval.id}"
+    return [*approvals.heading(approval), pointer, *approvals.warning(approval)]
+
+
+@group.command()
+@click.argument("prefix", type=TEXT, metavar="ID")
+@json_option
+@with_daemon
+def show(client: Client, screen: Screen, prefix: str, as_json: bool) -> None:
+    """Show exactly what a call will run, however long it is.
+
+    Lines are numbered, and what cannot be seen is spelled out, as in <U+202E> or <tab>.
+
+    \b
+      creche approvals show 019b2f6e-52c1
+    """
+    parent = click.get_current_context().parent
+    document = client.approval_document(client.resolve_approval(prefix))
+    if as_json or (parent and parent.params["as_json"]):
+        screen.json(document)
+        return
+    screen.report(*approvals.whole(approval := decode(document, Approval)))
+    if approval.state == "pending":
+        screen.note("\n".join(["To answer:", *approvals.how_to_answer(approval)]))
+
+
+@click.command()
+@click.argument("prefix", type=TEXT, metavar="ID")
+@with_daemon
+def approve(client: Client, screen: Screen, prefix: str) -> None:
+    """Let a waiting tool call run.
+
+    It does not ask again, so read the call first with `creche approvals`.
+
+    \b
+      creche approve 019b2f6e-52c1
+    """
+    screen.report(*approvals.whole(client.answer(client.resolve_approval(prefix), "approve")))
+
+
+@click.command()
+@click.argument("prefix", type=TEXT, metavar="ID")
+@click.option("--note", type=TEXT, metavar="TEXT", help="Tell the agent why, or what to do.")
+@with_daemon
+def deny(client: Client, screen: Screen, prefix: str, note: str | None) -> None:
+    """Refuse a waiting tool call. The agent goes on without it.
+
+    \b
+      creche deny 019b2f6e-52c1 --note "Open a pull request instead."
+    """
+    screen.report(*approvals.whole(client.answer(client.resolve_approval(prefix), "deny", note)))

@@ -1,0 +1,128 @@
+"""`creche chat`, which is also what `creche` alone does, up to where it takes the terminal."""
+
+import os
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import click
+
+from daemon.cli import asking
+from daemon.cli.autostart import Autostart
+from daemon.cli.commands import with_home
+from daemon.cli.commands.providers.login import SignIn
+from daemon.cli.commands.providers.provider import Addition, make_default
+from daemon.cli.opening import Opener, warn_of_notices, workspace_of
+from daemon.cli.options import session_options
+from daemon.cli.policy import PolicyChange, policy_options
+from daemon.cli.profiles import Profiles
+from daemon.cli.render.screen import Screen
+from daemon.client.api import Client
+from daemon.client.errors import ClientError
+from daemon.client.shapes import Providers
+from daemon.home import Home
+
+NO_TERMINAL = """\
+The chat needs a terminal that can move its cursor. Without one:
+
+  creche run "fix the failing test"     gives an agent a task, and prints its answer
+  creche --help                         lists the other commands"""
+
+Way = Callable[[Client, Screen], object]
+
+
+@click.command()
+@session_options
+@policy_options
+@with_home
+def chat(
+    home: Home,
+    screen: Screen,
+    folder: Path | None,
+    session: str | None,
+    takes_latest: bool,
+    model: str | None,
+    policy: PolicyChange,
+) -> int:
+    """Talk to an agent. `creche` alone does this too.
+
+    Type /help there for the keys and commands. Quitting leaves the agent working.
+
+    \b
+      creche
+      creche -c
+      creche chat -s 019b2f6e-41
+      creche chat -C ~/src/app --ask
+    """
+    can_draw = sys.stdout is not None and sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    if not (asking.is_interactive() and can_draw):
+        raise ClientError(NO_TERMINAL)
+    client, profiles = Autostart(home, screen).client(), Profiles(home, screen, model)
+    if session is None:
+        _ensure_provider(client, profiles, screen)
+    if takes_latest and (recent := client.recent_sessions(workspace_of(folder), 1)):
+        session = recent[0].id
+    elif takes_latest:
+        screen.note("This folder has no session yet, so this is a new one.")
+    resumed = None
+    if session is not None:
+        resumed = Opener(client, profiles, screen).resume(session, folder, model)
+        policy.apply(client, resumed.id)
+    warn_of_notices(client, screen)
+    screen.end_line()
+
+    from daemon.cli.chat.events import Plan
+    from daemon.cli.chat.terminal import converse
+
+    plan = Plan(resumed.workspace if resumed else workspace_of(folder), model)
+    return converse(home, plan, policy, resumed)
+
+
+def _ensure_provider(client: Client, profiles: Profiles, screen: Screen) -> None:
+    if profiles.given:
+        profiles.check_before_starting()
+        profiles.ensure_default(client)
+        return
+    while (providers := client.providers()).default_profile is None:
+        way = _choose(_ways(providers), screen)
+        try:
+            way(client, screen)
+        except ClientError as error:
+            screen.error(f"{error}\n")
+
+
+def _add(name: str, client: Client, screen: Screen) -> None:
+    screen.line(Addition(name, use=True).save(client, screen)[0])
+
+
+def _sign_in(provider: str, profile: str, client: Client, screen: Screen) -> None:
+    SignIn((provider,), profile=profile).perform(client, screen)
+
+
+def _ways(providers: Providers) -> dict[str, Way]:
+    ways: dict[str, Way] = {
+        f"Your profile {name!r}: {profile.model}": partial(make_default, name=name)
+        for name, profile in providers.profiles.items()
+    }
+    new: list[tuple[str, str, Callable[[str, Client, Screen], None]]] = [
+        ("OpenAI, with an API key", "openai", _add),
+        ("Anthropic, with an API key", "anthropic", _add),
+        ("OpenRouter, with an API key", "openrouter", _add),
+        ("OpenRouter, in a browser", "openrouter", partial(_sign_in, "openrouter")),
+        ("A local or compatible server", "local", _add),
+        ("A company gateway, with OAuth", "gateway", partial(_sign_in, "oauth")),
+    ]
+    return ways | {
+        label: partial(way, name) for label, name, way in new if name not in providers.profiles
+    }
+
+
+def _choose(ways: dict[str, Way], screen: Screen) -> Way:
+    numbered = {str(number): way for number, way in enumerate(ways.values(), 1)}
+    screen.line("Welcome to creche. Choose a provider:", "bold")
+    screen.line("".join(f"\n  {n}  {label}" for n, label in enumerate(ways, 1)) + "\n")
+    while (answer := asking.ask(screen, f"1 to {len(ways)}, or Enter to leave")) not in numbered:
+        if not answer:
+            raise ClientError("No provider was chosen. Run `creche` again when you have one.")
+    return numbered[answer]

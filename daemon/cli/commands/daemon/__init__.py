@@ -1,0 +1,1 @@
+"""The commands that run, stop and look at the daemon."""

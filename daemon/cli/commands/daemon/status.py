@@ -1,0 +1,124 @@
+"""`creche status`, `stop` and `dismiss`."""
+
+from functools import partial
+
+import click
+from attrs import asdict
+
+from daemon.cli.commands import with_daemon, with_home
+from daemon.cli.options import TEXT, json_option
+from daemon.cli.render.advice import with_way_to_hide
+from daemon.cli.render.screen import EXIT_FAILED, Screen
+from daemon.client import lifecycle
+from daemon.client.api import Client
+from daemon.client.decoding import Json, decode
+from daemon.client.editing import edit_settings
+from daemon.client.errors import ClientError, Mismatch, Unavailable
+from daemon.client.link import PAGE_ITEMS_MAX, attach, exchange, pages
+from daemon.client.shapes import Notice
+from daemon.home import Home, Record
+
+STATUS_SECONDS_MAX = 5.0
+
+
+@click.command()
+@json_option
+@with_home
+def status(home: Home, screen: Screen, as_json: bool) -> int:
+    """Say whether the daemon is running, and what needs you.
+
+    It starts nothing, and exits 0 only if the daemon is ready.
+
+    \b
+      creche status
+      creche status --json | jq .approvals_waiting
+    """
+    report = _look(home)
+    state = report["state"]
+    if as_json:
+        screen.json({"running": state != "stopped"} | report)
+    elif state == "stopped":
+        screen.result(f"The daemon is not running for {home.root}. `creche` starts it.")
+    else:
+        facts = (name for name in ("pid", "url", "home", "build") if report[name])
+        screen.result("The daemon is running." if state == "ready" else f"The daemon is {state}.")
+        screen.result("\n".join(f"  {name:<6}{report[name]}" for name in facts))
+        if count := report["approvals_waiting"]:
+            calls = "1 tool call waits" if count == 1 else f"{count:,} tool calls wait"
+            screen.report(f"{calls} for your answer: creche approvals")
+        for notice in report["notices"]:
+            screen.report(*with_way_to_hide(Notice(**notice)).splitlines())
+        if report["problem"]:
+            screen.error(report["problem"])
+    return 0 if state == "ready" else EXIT_FAILED
+
+
+def _look(home: Home) -> Json:
+    report: Json = {"state": "stopped", "home": str(home.root)}
+    report |= dict.fromkeys(("pid", "url", "instance_id", "protocol", "build", "problem"))
+    report |= {"notices": [], "approvals_waiting": None}
+    if not home.is_locked():
+        return report
+    if (record := home.live_record()) is None:
+        holder = home.holder()
+        return report | {"state": "starting", "pid": holder and holder.pid}
+    report |= {"pid": record.pid, "url": record.url, "instance_id": record.instance_id}
+    try:
+        server = attach(record, STATUS_SECONDS_MAX)
+    except Mismatch as error:
+        return report | {"state": "incompatible", "problem": str(error)}
+    except ClientError as error:
+        state = "unresponsive" if isinstance(error, Unavailable) else "unusable"
+        return report | {"state": state, "problem": str(error)}
+    if server.state == "ready":
+        report["approvals_waiting"] = _count_approvals(record)
+    report["notices"] = [asdict(notice) for notice in server.notices]
+    return report | {"state": server.state, "protocol": server.protocol, "build": server.build}
+
+
+def _count_approvals(record: Record) -> int | None:
+    send = partial(exchange, record, seconds_max=STATUS_SECONDS_MAX)
+    try:
+        return sum(len(page["items"]) for page in pages(send, "/approvals", limit=PAGE_ITEMS_MAX))
+    except ClientError:  # the rest of the report is wanted all the more
+        return None
+
+
+@click.command()
+@with_home
+def stop(home: Home, screen: Screen) -> None:
+    """Stop the daemon.
+
+    Running turns are interrupted, and waiting inputs are kept for the next start.
+
+    \b
+      creche stop
+    """
+    stopped = lifecycle.stop(home)
+    screen.result(
+        f"Stopped the daemon (pid {stopped.pid})." if stopped else "The daemon is not running."
+    )
+
+
+@click.command()
+@click.argument("notice", type=TEXT)
+@click.option("--undo", is_flag=True, help="Show it again.")
+@with_daemon
+def dismiss(client: Client, screen: Screen, notice: str, undo: bool) -> None:
+    """Hide one of the daemon's notices, in every client.
+
+    \b
+      creche dismiss sandbox-unavailable
+    """
+
+    def decide(group: Json) -> Json | None:
+        dismissed = decode(group.get("dismissed_notices"), list[str])
+        known = [*(each.id for each in client.link.notices), *dismissed]
+        if notice not in known:
+            others = ", ".join(known) or "none"
+            raise ClientError(f"No notice is named {notice!r}. There are: {others}.")
+        others_dismissed = [each for each in dismissed if each != notice]
+        return {"dismissed_notices": others_dismissed + ([] if undo else [notice])}
+
+    edit_settings(client, "ui", decide)
+    screen.report(f"The notice {notice!r} is {'no longer ' if undo else ''}hidden.")

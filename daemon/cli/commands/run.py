@@ -1,0 +1,238 @@
+"""`creche run`, `send` and `continue`: from a prompt to an answer and an exit status."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import Factory, asdict, frozen
+
+from daemon.cli import asking
+from daemon.cli.autostart import Autostart
+from daemon.cli.commands import with_home
+from daemon.cli.opening import Opener, warn_of_notices, workspace_of
+from daemon.cli.options import SESSION, json_option, session_options
+from daemon.cli.policy import BUDGET_EXHAUSTED, PolicyChange, policy_options, read_way_on
+from daemon.cli.profiles import Profiles
+from daemon.cli.render import wording
+from daemon.cli.render.advice import advise, carry_on_command
+from daemon.cli.render.screen import EXIT_FAILED, EXIT_INTERRUPTED, Screen
+from daemon.cli.run.progress import Display
+from daemon.cli.run.task import Interruption, Task
+from daemon.client.api import Client
+from daemon.client.errors import ClientError, Refused
+from daemon.client.shapes import Reason, Session
+from daemon.home import Home
+
+_BAD_ENDINGS = {
+    "failed": "The turn failed.",
+    "interrupted": "The turn was interrupted.",
+    "abandoned": "The turn was abandoned, and is not sent again: its tools may have had effects.",
+    "cancelled": "The input was cancelled before its turn began.",
+    "unknown": "The turn ended without an answer while the connection to the daemon was down.",
+}
+
+_run_json_option = click.option(
+    "--json",
+    "as_json",
+    is_flag=True,
+    help="Print a JSON line for each approval, and one at the end.",
+)
+
+
+@click.command()
+@session_options
+@click.option(
+    "-d",
+    "--detach",
+    "detaches",
+    is_flag=True,
+    help="Print the session's ID once the prompt is stored, and leave.",
+)
+@policy_options
+@_run_json_option
+@click.argument("prompt", required=False)
+@with_home
+def run(home: Home, screen: Screen, prompt: str | None, **options: Any) -> int:
+    """Give an agent a task, and print its answer.
+
+    The answer goes to stdout, and progress to stderr. Piped input is the prompt, or is added to
+    it. The daemon is started if it is not running. With -s, -C moves the session, -m changes
+    its model, and the policy options change its policy.
+
+    \b
+      creche run "fix the failing test"
+      git diff | creche run "review this" > review.md
+      creche run -s 019b2f6e-41 "now commit it"
+      creche run --continue "and push"
+      id=$(creche run --detach "port the tests") && creche attach "$id"
+      creche run --ask --allow edit --budget-usd 2 "upgrade the dependencies"
+    """
+    return _Run(asking.read_prompt(prompt, screen), **options).perform(home, screen)
+
+
+@click.command()
+@click.argument("session", type=SESSION)
+@click.argument("prompt", required=False)
+@json_option
+@with_home
+def send(home: Home, screen: Screen, prompt: str | None, **options: Any) -> int:
+    """Send a session a message, and do not wait for the answer.
+
+    It returns once the message is on disk. A busy session reads it at its next step. Piped input
+    is the message, or is added to it.
+
+    \b
+      creche send 019b2f6e-41d0 "leave the docs alone"
+      pytest 2>&1 | creche send 019b2f6e-41d0 "these fail now"
+    """
+    return _Run(asking.read_prompt(prompt, screen), detaches=True, **options).perform(home, screen)
+
+
+@click.command("continue")
+@click.argument("session", type=SESSION)
+@policy_options
+@_run_json_option
+@with_home
+def continue_(home: Home, screen: Screen, **options: Any) -> int:
+    """Have a session go on from where it stopped.
+
+    It is `creche run -s` with no new prompt, for after a budget, a step limit or a failure.
+
+    \b
+      creche continue 019b2f6e-41
+      creche continue 019b2f6e-41 --budget-usd 10
+    """
+    return _Run(None, **options).perform(home, screen)
+
+
+@frozen
+class _Run:
+    prompt: str | None
+    """None to have the agent go on."""
+    session: str | None
+    as_json: bool
+    folder: Path | None = None
+    model: str | None = None
+    policy: PolicyChange = Factory(PolicyChange)
+    takes_latest: bool = False
+    detaches: bool = False
+
+    def perform(self, home: Home, screen: Screen) -> int:
+        autostart, profiles = Autostart(home, screen), Profiles(home, screen, self.model)
+        client = autostart.client()
+        opener = Opener(client, profiles, screen)
+        prefix = _latest(client, workspace_of(self.folder)) if self.takes_latest else self.session
+        if prefix is None:
+            session = opener.create(self.folder, self.model, self.policy)
+        else:
+            session = opener.resume(prefix, self.folder, self.model)
+            self.policy.apply(client, session.id)
+        warn_of_notices(client, screen)
+        client.link.when_absent = autostart.bring_back
+        screen.note(f"session {session.id} · {session.model} · {session.workspace}")
+        if session.status.run_id or session.pending_inputs:
+            screen.note("The session is busy. This input joins it at the next step.")
+
+        display = Display(client, screen, as_json=self.as_json)
+        task = Task(client, session, display, is_new=prefix is None)
+        try:
+            task.send(self.prompt)
+            if self.detaches:
+                return self._leave(task, screen)
+            task.follow()
+        except KeyboardInterrupt:
+            client.link.when_absent = None
+            if Interruption(client, task, screen).perform():
+                task.read_totals()
+                was_waiting = task.ending[0] == "cancelled"
+                screen.note(_BAD_ENDINGS["cancelled"] if was_waiting else _carry_on(session))
+            self._print(task, task.turns.text_so_far, screen)
+            _show_spending(task, screen)
+            return EXIT_INTERRUPTED
+        except ClientError as error:
+            if task.input is None and isinstance(error, Refused):
+                raise
+            stored = "is stored" if task.input else "may or may not be stored"
+            screen.error(f"{error}\nThe input {stored}. {_carry_on(session, 'pick it up')}")
+            self._print(task, "", screen, is_cut_short=task.family is not None)
+            return EXIT_FAILED
+
+        task.read_totals()
+        state, turn = task.ending[0], task.turns.last
+        self._print(task, turn.result(state) if turn else "", screen)
+        _explain(client, task, profiles, screen)
+        _show_spending(task, screen)
+        return 0 if state == "completed" else EXIT_FAILED
+
+    def _leave(self, task: Task, screen: Screen) -> int:
+        session_id = task.session.id
+        screen.note(f"Stored. To follow it: creche attach {session_id}")
+        if self.as_json:
+            state = task.ending[0]
+            screen.json({"session_id": session_id, "input_id": task.input_id, "state": state})
+        else:
+            screen.result(session_id)
+        return 0
+
+    def _print(
+        self, task: Task, answer: str, screen: Screen, *, is_cut_short: bool = False
+    ) -> None:
+        screen.end_line()
+        if self.as_json:
+            state, outcome = ("unknown", None) if is_cut_short else task.ending
+            report = {
+                "session_id": task.session.id,
+                "input_id": task.input_id,
+                "state": state,
+                "answer": answer,
+                "outcome": outcome and asdict(outcome),
+                "usage": task.turns.usage and asdict(task.turns.usage),
+                "spent": task.spent and asdict(task.spent),
+            }
+            screen.json(report)
+        elif answer and not screen.is_one_terminal:  # where it has just streamed by
+            screen.answer(answer)
+
+
+def _latest(client: Client, workspace: str) -> str:
+    """The ID of the root that was last active in the folder."""
+    if client.link.home.root.exists() and (recent := client.recent_sessions(workspace, 1)):
+        return recent[0].id
+    raise ClientError(
+        f"There is no session in {workspace} to continue. Leave out --continue to begin one."
+    )
+
+
+def _carry_on(session: Session, purpose: str = "carry on") -> str:
+    return f"To {purpose}:\n  {carry_on_command(session)}"
+
+
+def _show_spending(task: Task, screen: Screen) -> None:
+    if task.spent and (family := task.spent.family).prompt_tokens + family.completion_tokens:
+        screen.note(wording.spending(family))
+
+
+def _explain(client: Client, task: Task, profiles: Profiles, screen: Screen) -> None:
+    (state, outcome), session, turn = task.ending, task.session, task.turns.last
+    cause = f"{outcome.detail} ({outcome.code})" if outcome else ""
+    if state == "completed":
+        if cause:
+            screen.warn(cause)
+        elif not (turn and turn.answer):
+            screen.warn("The model ended its turn without an answer.")
+        return
+    screen.error(f"{_BAD_ENDINGS.get(state, state)}\n{cause}".strip())
+    if outcome and (advice := advise(client.link.home, session, outcome, profiles.profile_model)):
+        screen.line(advice)
+    screen.line(_way_past_a_limit(client, session, outcome) or _carry_on(session))
+
+
+def _way_past_a_limit(client: Client, session: Session, outcome: Reason | None) -> str | None:
+    if outcome is None or outcome.code not in (BUDGET_EXHAUSTED, "budget_unpriced", "step_limit"):
+        return None
+    client.link.when_absent = None
+    with suppress(ClientError):
+        if advice := read_way_on(client, session.id):
+            return advice
+    return f"To go on:\n  creche continue {session.id}"

@@ -1,0 +1,1 @@
+"""The commands that list, follow, search, copy, reload and end sessions."""

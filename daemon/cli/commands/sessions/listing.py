@@ -1,0 +1,239 @@
+"""`creche sessions` and `search`."""
+
+from collections.abc import Iterator, Mapping
+from datetime import datetime
+from itertools import groupby, islice
+from pathlib import Path
+
+import click
+from attrs import frozen
+
+from daemon.cli.commands import with_daemon
+from daemon.cli.options import SESSION, TEXT, json_option
+from daemon.cli.render.screen import EXIT_FAILED, Screen, inert, mend, spelled_out
+from daemon.cli.render.wording import age, folder_name, unique_chars
+from daemon.client.api import Client
+from daemon.client.decoding import Json, decode
+from daemon.client.errors import unless_gone
+from daemon.client.link import PAGE_ITEMS_MAX
+from daemon.client.shapes import Status
+
+LISTED_BY_DEFAULT = 20
+LISTED_MAX = 1_000_000
+FOLDER_CHARS_MAX = 28
+
+_SPEAKERS = {"user": "you", "assistant": "agent", "tool_call": "call", "tool_result": "result"}
+_folder_option = click.option(
+    "-C",
+    "folder",
+    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),  # it may be gone by now
+    metavar="DIR",
+    help="Only the sessions of this folder.",
+)
+_count_option = click.option(
+    "-n",
+    "count",
+    type=click.IntRange(1, LISTED_MAX),
+    default=LISTED_BY_DEFAULT,
+    metavar="N",
+    help="How many to show.",
+    show_default=True,
+)
+
+
+@click.command()
+@click.argument("session", type=SESSION, required=False)
+@_folder_option
+@_count_option
+@click.option("-a", "--all", "shows_all", is_flag=True, help="Show every one, archived or not.")
+@json_option
+@with_daemon
+def sessions(
+    client: Client,
+    screen: Screen,
+    session: str | None,
+    folder: Path | None,
+    count: int,
+    shows_all: bool,
+    as_json: bool,
+) -> None:
+    """List the latest sessions, each with its tree of sub-agents.
+
+    With SESSION, only that one's family. Other commands take the IDs as they are shown here.
+
+    \b
+      creche sessions
+      creche sessions -C . -n 5
+      creche sessions --all --json | jq -r '.sessions[] | select(.outstanding).id'
+    """
+    if session is not None and folder:
+        raise click.UsageError("SESSION and -C each choose what to list. Leave out one.")
+    found, has_more = list[Json](), False
+    if session is not None:
+        found += client.link.listing("/sessions", family_id=client.resolve_session(session))
+    elif client.link.home.root.exists():  # looking at nothing is no reason to start a daemon
+        found, has_more = _latest(client, folder, None if shows_all else count)
+    documents = {document["id"]: document for document in found}
+    rows = {id: decode(document, Row) for id, document in documents.items()}
+    lines = arranged(list(rows.values()))
+    if as_json:
+        screen.json({"sessions": [documents[row.id] for row, _ in lines], "more": has_more})
+    elif not lines:
+        where = f" in {folder}" if folder else ""
+        screen.note(f"There are no sessions{where}. `creche` or `creche run` begins one.")
+    else:
+        chars, states = unique_chars(rows), _states(lines)
+        cells = (
+            (
+                row.id[:chars],
+                states[row.id],
+                age(row.activity_at),
+                _folder(row, branch, rows),
+                branch + (row.name or "(empty)"),
+            )
+            for row, branch in lines
+        )
+        screen.table(("ID", "STATE", "ACTIVE", "FOLDER", "NAME"), *cells, is_fitted=True)
+        if has_more:
+            screen.note("There are older ones: -n N, or --all.")
+
+
+def _latest(client: Client, folder: Path | None, count: int | None) -> tuple[list[Json], bool]:
+    """The families of that many roots, or of all, the archived too. Says if there are more."""
+    wanted = count and count + 1
+    latest = client.link.listing(
+        "/sessions",
+        workspace=folder and mend(str(folder)),
+        archived="false" if count else None,
+        limit=min(wanted or PAGE_ITEMS_MAX, PAGE_ITEMS_MAX),
+    )
+    roots = list(islice(latest, wanted))
+    found = roots[:count]
+    for root in roots[:count]:
+        with unless_gone():
+            if root["has_children"]:
+                found += client.link.listing("/sessions", family_id=root["id"])
+    return found, len(roots) == wanted
+
+
+@frozen
+class Row:
+    id: str
+    name: str
+    workspace: str
+    parent_id: str | None
+    activity_at: datetime | None
+    closed: bool
+    status: Status
+    outstanding: bool
+
+    @property
+    def state(self) -> str:
+        if self.status.blocking_reason:
+            return "asking" if self.status.question else "blocked"
+        if self.status.run_id:
+            return "working"
+        return "waiting" if self.outstanding else "closed" if self.closed else "idle"
+
+
+def _tree(
+    row: Row, children: Mapping[str | None, list[Row]], branch: str = "", trunk: str = ""
+) -> Iterator[tuple[Row, str]]:
+    """Each row below its parent, with the lines that lead to it."""
+    yield row, branch
+    below = children.get(row.id, [])
+    for child in below:
+        own, onward = ("└─ ", "   ") if child is below[-1] else ("├─ ", "│  ")
+        yield from _tree(child, children, trunk + own, trunk + onward)
+
+
+def arranged(rows: list[Row]) -> list[tuple[Row, str]]:
+    """Roots stay in their order, and children come oldest first."""
+    children: dict[str | None, list[Row]] = {}
+    for row in sorted(rows, key=lambda row: row.id):
+        children.setdefault(row.parent_id, []).append(row)
+    return [line for row in rows if row.parent_id is None for line in _tree(row, children)]
+
+
+def _states(lines: list[tuple[Row, str]]) -> dict[str, str]:
+    """An idle session waits while any below it has work, for their results will wake it."""
+    states, awaiting = {}, set[str | None]()
+    for row, _ in reversed(lines):
+        states[row.id] = "waiting" if row.state == "idle" and row.id in awaiting else row.state
+        if states[row.id] not in ("idle", "closed"):
+            awaiting.add(row.parent_id)
+    return states
+
+
+def _folder(row: Row, branch: str, rows: Mapping[str, Row]) -> str:
+    if branch and rows[row.parent_id or ""].workspace == row.workspace:
+        return ""
+    name = folder_name(row.workspace)
+    return name if len(name) <= FOLDER_CHARS_MAX else "…" + name[1 - FOLDER_CHARS_MAX :]
+
+
+@click.command()
+@click.argument("words", type=TEXT, metavar="WORD...", nargs=-1, required=True)
+@_folder_option
+@_count_option
+@json_option
+@with_daemon
+def search(
+    client: Client,
+    screen: Screen,
+    words: tuple[str, ...],
+    folder: Path | None,
+    count: int,
+    as_json: bool,
+) -> int:
+    """Search every transcript, newest first.
+
+    It finds the entries that hold every word, in any case and with any ending. Words in double
+    quotes must be adjacent. It exits 1 if there are none.
+
+    \b
+      creche search flaky login
+      creche search '"connection reset"' -C . -n 50
+    """
+    query = " ".join(words) or " "
+    workspace, limit = folder and mend(str(folder)), min(count + 1, PAGE_ITEMS_MAX)
+    every = client.link.listing("/search", query=query, workspace=workspace, limit=limit)
+    found = list(islice(every, count + 1))
+    found, has_more = found[:count], len(found) > count
+    if as_json:
+        screen.json({"hits": found, "more": has_more})
+    elif found:
+        lines = _lines([decode(document, Hit) for document in found])
+        screen.report(*(screen.fitted_result(spelled_out(line)) for line in lines))
+        if has_more:
+            screen.note("There are older ones: -n N.")
+    else:
+        screen.note("Nothing matches. Only whole words are found, and punctuation is left out.")
+    return 0 if found else EXIT_FAILED
+
+
+@frozen
+class Hit:
+    session_id: str
+    session_name: str
+    workspace: str
+    position: int
+    kind: str
+    excerpt: str
+    created_at: datetime
+
+
+def _lines(hits: list[Hit]) -> list[str]:
+    """Under a heading for each session. The one with the latest hit comes first."""
+    order = {id: rank for rank, id in enumerate(dict.fromkeys(hit.session_id for hit in hits))}
+    chars, lines = unique_chars(order), list[str]()
+    gathered = sorted(hits, key=lambda hit: order[hit.session_id])
+    for session_id, group in groupby(gathered, lambda hit: hit.session_id):
+        found = list(group)
+        where = f"{age(found[0].created_at)}  {folder_name(found[0].workspace)}"
+        lines += ["", f"{session_id[:chars]}  {where}  {found[0].session_name}"]
+        lines += (
+            f"{hit.position:>6} {_SPEAKERS.get(hit.kind, hit.kind):<8} {inert(hit.excerpt)}"
+            for hit in found
+        )
+    return lines[1:]

@@ -1,0 +1,247 @@
+"""`creche interrupt`, `rm`, `fork` and `reload`."""
+
+import time
+from collections.abc import Sequence
+
+import click
+
+from daemon.cli import asking
+from daemon.cli.commands import with_daemon
+from daemon.cli.opening import reload_session
+from daemon.cli.options import FILLED, SESSION, json_option
+from daemon.cli.render.screen import EXIT_FAILED, Screen, spelled_out
+from daemon.cli.render.wording import counted
+from daemon.client.api import Client, new_id
+from daemon.client.errors import ClientError, Refused, Unavailable, unless_gone
+from daemon.client.family import Family, read_family, watch_family
+
+POSITION_MAX = 2**52
+STOP_SECONDS_MAX = 10.0
+
+
+@click.command()
+@click.argument("session", type=SESSION)
+@click.option("--only", is_flag=True, help="Spare its sub-agents, whose results will wake it.")
+@json_option
+@with_daemon
+def interrupt(client: Client, screen: Screen, session: str, only: bool, as_json: bool) -> int:
+    """Stop a session and its sub-agents.
+
+    It withdraws their waiting messages, and returns once they have stopped. `creche continue` has
+    the session go on.
+
+    \b
+      creche interrupt 019b2f6e-41d0
+    """
+    stopper, session_id = _Stopper(client), client.resolve_session(session)
+    working = stopper.stop(session_id, only)
+    interrupted, withdrawn = list(stopper.interrupted), stopper.withdrawn
+    if as_json:
+        report = {"interrupted": interrupted, "withdrawn": withdrawn, "still_working": working}
+        screen.json({"session_id": session_id} | report)
+    else:
+        lines = [f"Interrupted {each}." for each in interrupted]
+        lines += [f"Withdrew {counted(len(withdrawn), 'waiting message')}."] * bool(withdrawn)
+        screen.report(*lines or ["Nothing was running."])
+    for each in working:
+        screen.error(f"{each} still has work. `creche attach {each}` shows what holds it.")
+    return EXIT_FAILED if working else 0
+
+
+class _Stopper:
+    def __init__(self, client: Client) -> None:
+        self.interrupted: dict[str, None] = {}
+        self.withdrawn: list[str] = []
+        self._client = client
+        self._asked: set[tuple[str, str | None]] = set()
+        self._input_orders: dict[str, int] = {}
+        """As first seen, so that no message that is sent meanwhile is withdrawn."""
+
+    def ask(self, session_id: str) -> str | None:
+        """Returns the run that it was in, if any."""
+        with unless_gone():
+            seen = self._client.session(session_id)
+            run_id = seen.status.run_id
+            order = self._input_orders.setdefault(session_id, seen.input_order)
+            if (run_id or seen.pending_inputs) and (session_id, run_id) not in self._asked:
+                self._asked.add((session_id, run_id))
+                result = self._client.interrupt(session_id, run_id, order)
+                self.withdrawn += result["cancelled_input_ids"]
+                if result["state"] == "requested":
+                    self.interrupted[session_id] = None
+            return run_id
+        return None
+
+    def stop(self, head_id: str, only: bool) -> list[str]:
+        """Returns those that still work. A stopped child wakes its parent, so this goes on."""
+        deadline, first_run_id = time.monotonic() + STOP_SECONDS_MAX, self.ask(head_id)
+        with watch_family(self._client, head_id) as views:
+            while True:
+                family = next(views)
+                if only:
+                    goes_on = first_run_id and family.head.status.run_id == first_run_id
+                    working = [head_id] if goes_on else []
+                else:
+                    working = [r.id for r in (*family.descendants, family.head) if r.outstanding]
+                if not working or time.monotonic() > deadline:
+                    return working
+                for session_id in () if only else working:
+                    self.ask(session_id)
+
+
+@click.command()
+@click.argument("prefixes", type=SESSION, metavar="SESSION...", nargs=-1, required=True)
+@click.option("-y", "--yes", is_flag=True, help="Do not ask. A script must give this.")
+@click.option("--force", is_flag=True, help="Interrupt those that are working.")
+@json_option
+@with_daemon
+def rm(
+    client: Client, screen: Screen, prefixes: tuple[str, ...], yes: bool, force: bool, as_json: bool
+) -> int:
+    """Delete sessions and their sub-agents, for good.
+
+    Their forks stay, and so do the files in their folders.
+
+    \b
+      creche rm 019b2f6e-41d0
+      creche rm --yes --force 019b2f6e-41d0 019b2f70-0c3a
+    """
+    if not (yes or (asking.is_interactive() and screen.is_watched)):
+        raise click.UsageError("There is no terminal to ask on. To delete, add --yes.")
+    # Every name is checked before anything is deleted.
+    ids = dict.fromkeys(map(client.resolve_session, prefixes))
+    named = [read_family(client, each) for each in ids]
+    below = {row.id for family in named for row in family.descendants}
+    families = [family for family in named if family.head_id not in below]
+    for family in families:
+        _require_rest(family, force)
+    if not (yes or _confirm(screen, families)):
+        screen.note("Nothing was deleted.")
+        return EXIT_FAILED
+    deleted, failed = list[str](), list[str]()
+    for family in families:
+        try:
+            _delete(client, family, force)
+        except ClientError as error:
+            failed.append(family.head_id)
+            doubt = " `creche sessions` shows what is left." * isinstance(error, Unavailable)
+            screen.error(f"Could not delete {family.head_id}: {error}{doubt}")
+        else:
+            deleted += sorted(_members(family))
+            if not as_json:
+                screen.report(f"Deleted {_described(family)}.")
+    if as_json:
+        screen.json({"deleted": deleted, "failed": failed})
+    return EXIT_FAILED if failed else 0
+
+
+def _members(family: Family) -> set[str]:
+    return {row.id for row in family.members}
+
+
+def _described(family: Family) -> str:
+    count = len(family.descendants)
+    more = f", with {counted(count, 'sub-agent')}" if count else ""
+    return spelled_out(f"{family.head_id} ({family.head.name or 'empty'}){more}")
+
+
+def _require_rest(family: Family, force: bool) -> None:
+    if not (force or family.is_at_rest):
+        raise ClientError(f"{_described(family)} is working. Wait for it, or add --force.")
+
+
+def _confirm(screen: Screen, families: Sequence[Family]) -> bool:
+    for family in families:
+        screen.line(_described(family))
+    asking.discard_typed_ahead()
+    return asking.ask(screen, "Delete for good? [y/N]").lower() in ("y", "yes")
+
+
+def _delete(client: Client, agreed: Family, force: bool) -> None:
+    """It is read again, since the question may have been open for a long time."""
+    seen, family = client.session(agreed.head_id), read_family(client, agreed.head_id)
+    if not _members(family) <= _members(agreed):
+        raise ClientError("It has a new sub-agent. Try again.")
+    _require_rest(family, force)
+    try:
+        if not (family.descendants or force):
+            client.delete_session(seen)  # which the daemon refuses if work has just come
+        elif (result := client.delete_subtree(seen))["state"] != "complete":
+            left = (f"\n  {row['id']}: {row['reason']['detail']}" for row in result["remaining"])
+            raise ClientError(f"Some of it is left. Try again.{''.join(left)}")
+    except Refused as refusal:
+        if refusal.status != 412:
+            raise
+        raise ClientError("It has just been changed by someone else. Try again.") from None
+
+
+@click.command()
+@click.argument("session", type=SESSION)
+@click.option(
+    "--at",
+    "position",
+    type=click.IntRange(1, POSITION_MAX),
+    metavar="POSITION",
+    help="Copy up to here, as `search` and `export` number it. Default: the end.",
+)
+@click.option("--name", type=FILLED, metavar="NAME", help="The copy's name.")
+@json_option
+@with_daemon
+def fork(
+    client: Client,
+    screen: Screen,
+    session: str,
+    position: int | None,
+    name: str | None,
+    as_json: bool,
+) -> None:
+    """Copy a conversation into a new session, and print its ID.
+
+    The copy works in the same folder. No file is copied or put back.
+
+    \b
+      creche run -s "$(creche fork 019b2f6e-41d0)" "try it with a queue instead"
+      creche fork 019b2f6e-41d0 --at 12 --name "Before the rewrite"
+    """
+    source = client.session(client.resolve_session(session))
+    end = source.history.high_water
+    if position and position > end:
+        raise ClientError(f"There is no position {position}: the transcript ends at {end}.")
+    if (checkpoint := client.last_checkpoint(source.id, position or end)) is None:
+        raise ClientError("There is no message to copy yet. `creche run` begins a new session.")
+    at, checkpoint_id = checkpoint
+    copy = client.fork_session(new_id(), source.id, checkpoint_id, name)
+    screen.note(f"Copied the conversation up to position {at} of {end}.")
+    if as_json:
+        screen.json({"session_id": copy.id, "source_id": source.id, "position": at})
+    else:
+        screen.result(copy.id)
+
+
+@click.command()
+@click.argument("session", type=SESSION, required=False)
+@with_daemon
+def reload(client: Client, screen: Screen, session: str | None) -> int:
+    """Bring sessions' skills and MCP servers up to date.
+
+    A loaded session keeps its skills, instruction files and MCP servers until it is reloaded,
+    which `creche run -s` also does. Without SESSION, every session that needs it is reloaded.
+
+    \b
+      creche reload
+      creche reload 019b2f6e-41
+    """
+    if session is not None:
+        session_ids = [client.resolve_session(session)]
+    elif not (session_ids := [row.id for row in client.sessions(needs_reload="true", scope="all")]):
+        screen.report("No session needs a reload.")
+    status = 0
+    for session_id in session_ids:
+        try:
+            reload_session(client, screen, session_id)
+        except ClientError as error:
+            screen.error(f"{session_id} was not reloaded. {error}")
+            status = EXIT_FAILED
+        else:
+            screen.report(f"Reloaded {session_id}.")
+    return status

@@ -1,0 +1,172 @@
+"""`creche work`"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+from attrs import frozen
+
+from daemon.cli.commands import with_daemon
+from daemon.cli.opening import workspace_of
+from daemon.cli.options import FILLED, FOLDER, SESSION, TEXT, json_option
+from daemon.cli.render.screen import Screen
+from daemon.client.api import Client
+from daemon.client.decoding import Json, decode, given
+from daemon.client.editing import Resource, Valued, post
+from daemon.client.link import Request, below
+
+ITEMS = "/extensions/work/items"
+
+_FINISHED = ("done", "cancelled")
+_STATUSES = ["open", "active", "blocked", "done", "cancelled"]
+
+_folder = click.option(
+    "-C", "folder", type=FOLDER, metavar="DIR", help="The workspace. Default: the current folder."
+)
+_item = click.argument("item_id", type=FILLED, metavar="ID")
+_notes = click.option("--notes", type=TEXT, metavar="TEXT", help="What the title has no room for.")
+_assignee = click.option(
+    "-s",
+    "--session",
+    type=SESSION,
+    metavar="SESSION",
+    help="Assign it to this session, and leave that a note. `none` for nobody.",
+)
+
+
+@click.group()
+def work() -> None:
+    """Keep a workspace's to-do list, which its agents share.
+
+    \b
+      creche work add "Fix the flaky login test"
+      creche run "do the open work items"
+    """
+
+
+@work.command("list")
+@_folder
+@click.option("--all", "with_finished", is_flag=True, help="Finished items too.")
+@json_option
+@with_daemon
+def list_(
+    client: Client, screen: Screen, folder: Path | None, with_finished: bool, as_json: bool
+) -> None:
+    """List the items, active ones first.
+
+    \b
+      creche work list --all
+    """
+    rows = client.link.listing(ITEMS, workspace=(workspace := workspace_of(folder)))
+    every = [decode(row, Valued).value for row in rows]
+    shown = [v for v in every if with_finished or decode(v, _Item).status not in _FINISHED]
+    if as_json:
+        screen.json({"items": shown})
+        return
+    for value in shown:
+        screen.report(*_lines(value))
+    if not every:
+        screen.note(f"{workspace} has no work items. `creche work add` adds one.")
+    elif hidden := len(every) - len(shown):
+        screen.note(f"--all shows {hidden:,} more, finished.")
+
+
+@work.command()
+@click.argument("title", type=TEXT)
+@_notes
+@click.option("--parent", "parent_id", type=TEXT, metavar="ID", help="Make it part of this item.")
+@_assignee
+@_folder
+@json_option
+@with_daemon
+def add(client: Client, screen: Screen, folder: Path | None, as_json: bool, **fields: Any) -> None:
+    """Add an item. It wakes no agent, unless -s assigns it to one.
+
+    \b
+      creche work add "Fix the flaky login test" --notes "It fails one run in ten."
+    """
+    request = Request("POST", ITEMS, {"workspace": workspace_of(folder)}, _body(client, **fields))
+    value = post(client.link, request, "Look with `creche work list`.").resource.value
+    if as_json:
+        screen.json(value)
+    else:
+        screen.report(*_lines(value))
+
+
+@work.command()
+@_item
+@click.option("--title", type=TEXT, metavar="TEXT")
+@_notes
+@click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False))
+@_assignee
+@_folder
+@with_daemon
+def edit(client: Client, screen: Screen, item_id: str, folder: Path | None, **fields: Any) -> None:
+    """Change an item.
+
+    \b
+      creche work edit 3 --status blocked --notes "Waits for the new API key."
+    """
+    if not given(**fields):
+        raise click.UsageError("Say what to change: --title, --notes, --status or -s.")
+    item, patch = _resource(client, folder, item_id), _body(client, **fields)
+    screen.report(*_lines(item.edit(lambda _: patch)))
+
+
+@work.command()
+@_item
+@_folder
+@with_daemon
+def done(client: Client, screen: Screen, item_id: str, folder: Path | None) -> None:
+    """Mark an item as done.
+
+    \b
+      creche work done 3
+    """
+    screen.report(*_lines(_resource(client, folder, item_id).edit(lambda _: {"status": "done"})))
+
+
+@work.command()
+@_item
+@_folder
+@with_daemon
+def remove(client: Client, screen: Screen, item_id: str, folder: Path | None) -> None:
+    """Delete an item that has no parts.
+
+    \b
+      creche work remove 3
+    """
+    item = decode(_resource(client, folder, item_id).delete(), _Item)
+    screen.report(f"Removed {item.id}: {item.title}")
+
+
+@frozen
+class _Item:
+    id: str
+    title: str
+    notes: str
+    status: str
+    parent_id: str | None
+    session_id: str | None
+
+
+def _lines(value: Json) -> list[str]:
+    item = decode(value, _Item)
+    details = [
+        *([f"part of {item.parent_id}"] if item.parent_id else []),
+        *([f"assigned to {item.session_id}"] if item.session_id else []),
+        *item.notes.splitlines(),
+    ]
+    return [f"{item.id:>4}  {item.status:<9}  {item.title}", *(f"{'':19}{d}" for d in details)]
+
+
+def _resource(client: Client, folder: Path | None, item_id: str) -> Resource:
+    path = below(ITEMS, item_id.removeprefix("#"))
+    return Resource(client.link, path, {"workspace": workspace_of(folder)})
+
+
+def _body(client: Client, session: str | None, **fields: str | None) -> Json:
+    if session is None:
+        return given(**fields)
+    assignee = None if session == "none" else client.resolve_session(session)
+    return given(**fields, notify_session_id=assignee) | {"session_id": assignee, "run_id": None}

@@ -1,0 +1,195 @@
+"""The types and options that several commands take. Light to import, for `creche serve`'s sake."""
+
+import math
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from decimal import Decimal
+from functools import reduce, wraps
+from pathlib import Path
+from typing import Any
+
+import click
+from click.shell_completion import CompletionItem
+
+from daemon import listening
+from daemon.cli.render.screen import spelled_out
+from daemon.client.errors import ClientError
+from daemon.home import Home
+
+COMPLETION_SECONDS_MAX = 1.0
+OFFERS_MAX = 50
+NO_LIMIT = math.inf
+UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+_MULTIPLES = {"": 1, "k": 1000, "m": 1_000_000}
+_NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
+_PART = rf"({_NUMBER}) ?(d|h|m|s)(?:(?<=m)in)? ?"
+
+
+def _whole(argument: str) -> str:
+    try:
+        argument.encode()
+    except UnicodeEncodeError:
+        raise click.BadParameter("It is not UTF-8.") from None
+    return argument
+
+
+def _filled(argument: str) -> str:
+    if not _whole(argument).strip():
+        raise click.BadParameter("It is empty.")
+    return argument
+
+
+def _seconds(text: str) -> int:
+    if (text := text.lower()) != "0" and not re.fullmatch(f"(?:{_PART})+", text):
+        raise click.BadParameter("Give a duration such as 90s, 10m, 1h30m or 7d.")
+    return math.ceil(sum(Decimal(n) * UNIT_SECONDS[unit] for n, unit in re.findall(_PART, text)))
+
+
+def as_typed(seconds: int) -> str:
+    parts = []
+    for unit, size in UNIT_SECONDS.items():
+        count, seconds = divmod(seconds, size)
+        parts.append(f"{count}{unit}" if count else "")
+    return "".join(parts) or "0s"
+
+
+def _count(text: str) -> float:
+    if (text := text.lower()) == "none":
+        return NO_LIMIT
+    found = re.fullmatch(f"({_NUMBER})([km]?)", re.sub(r"[,_](?=[0-9]{3}\b)", "", text))
+    if not found or (count := Decimal(found[1]) * _MULTIPLES[found[2]]) % 1:
+        raise click.BadParameter("Give a whole number such as 50, 200k or 1.5M, or none.")
+    return int(count)
+
+
+def _dollars(text: str) -> float:
+    if text.lower() == "none":
+        return NO_LIMIT
+    if not re.fullmatch(_NUMBER, amount := text.removeprefix("$")):
+        raise click.BadParameter("Give dollars, such as 5 or 0.50, or none.")
+    return float(amount)
+
+
+def _checked(parse: Callable[[str], str]) -> click.ParamType[str]:
+    def convert(text: str) -> str:
+        try:
+            return parse(text)
+        except ValueError as error:
+            raise click.BadParameter(str(error)) from None
+
+    return click.types.FuncParamType(convert)
+
+
+class _SessionName(click.ParamType[str]):
+    name = "session"
+
+    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> str:
+        return _whole(value)
+
+    def shell_complete(
+        self, ctx: click.Context, param: click.Parameter, incomplete: str
+    ) -> list[CompletionItem]:
+        """The latest first, and sub-agents once something is typed. Never starts or complains."""
+        from daemon.client.api import LABEL_CHARS_MAX, is_whole_id
+        from daemon.client.decoding import decode
+        from daemon.client.link import Request, exchange
+        from daemon.client.shapes import SessionPage
+
+        query = {
+            "limit": OFFERS_MAX,
+            **({"search": incomplete, "scope": "all"} if incomplete else {}),
+        }
+        with suppress(ClientError, OSError, UnicodeError):
+            if record := Home.from_environment().live_record():
+                reply = exchange(record, Request("GET", "/sessions", query), COMPLETION_SECONDS_MAX)
+                return [
+                    CompletionItem(row.id, help=spelled_out(row.name)[:LABEL_CHARS_MAX])
+                    for row in decode(reply.body, SessionPage).items
+                    if is_whole_id(row.id) and row.id.startswith(incomplete)
+                ]
+        return []
+
+
+SESSION = _SessionName()
+FILLED = click.types.FuncParamType(_filled)
+TEXT = click.types.FuncParamType(_whole)
+FOLDER = click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path)
+DURATION = click.types.FuncParamType(_seconds)
+COUNT = click.types.FuncParamType(_count)
+DOLLARS = click.types.FuncParamType(_dollars)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+
+def together(*options: Any) -> Callable[[Any], Any]:
+    return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
+
+
+def session_options(command: Callable[..., None]) -> Callable[..., None]:
+    """How `run` and `chat` choose their session, and what they change of it."""
+
+    @click.option(
+        "-C",
+        "folder",
+        type=FOLDER,
+        metavar="DIR",
+        help="Work in this folder. Default: the current one, or with -s the session's.",
+    )
+    @click.option("-s", "--session", type=SESSION, help="Carry on this session: ID or prefix.")
+    @click.option(
+        "-c",
+        "--continue",
+        "takes_latest",
+        is_flag=True,
+        help="Carry on the folder's latest session.",
+    )
+    @click.option(
+        "-m",
+        "--model",
+        type=TEXT,
+        metavar="MODEL",
+        help="Default: the profile's, or the session's.",
+    )
+    @wraps(command)
+    def checked(**options: Any) -> None:
+        if options["takes_latest"] and options["session"] is not None:
+            raise click.UsageError("--continue and -s each choose the session. Leave out one.")
+        command(**options)
+
+    return checked
+
+
+listening_options = together(
+    click.option(
+        "--host",
+        type=_checked(listening.parse_address),
+        default=listening.LOOPBACK,
+        metavar="ADDRESS",
+        help="Listen on this IP address. Default: 127.0.0.1, which only this machine can reach.",
+    ),
+    click.option(
+        "--port",
+        type=click.IntRange(0, listening.PORT_MAX),
+        metavar="PORT",
+        help="Default: the last one, if it is free.",
+    ),
+    click.option(
+        "--public-host",
+        "public_hosts",
+        type=_checked(listening.parse_public_host),
+        multiple=True,
+        metavar="HOST[:PORT]",
+        help="Answer to this name too, as behind a proxy. May be repeated.",
+    ),
+    click.option(
+        "--allow-origin",
+        "origins",
+        type=_checked(listening.parse_origin),
+        multiple=True,
+        metavar="ORIGIN",
+        help="Let pages from this exact origin call the API. May be repeated.",
+    ),
+)
+"""They are named as the fields of `Listening` are."""

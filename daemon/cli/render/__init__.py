@@ -1,0 +1,1 @@
+"""What commands print: the streams, and the wording that several of them share."""

@@ -1,0 +1,1 @@
+"""A session's work as lines that scroll by, for `creche run` and `creche attach`."""

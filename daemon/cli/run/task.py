@@ -1,0 +1,230 @@
+"""One input, followed from its sending to the end of all the work that comes of it.
+
+Ctrl-C stops that work, and nobody else's.
+"""
+
+import re
+import signal
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager, suppress
+
+from daemon.cli.render.screen import Screen
+from daemon.cli.run.progress import Display
+from daemon.cli.run.turns import Turns
+from daemon.client.api import Client, new_id
+from daemon.client.entries import Entry
+from daemon.client.errors import ClientError, Refused, unless_gone
+from daemon.client.events import InputChanged, Invalidated, Reset, TurnCompleted
+from daemon.client.family import Family, read_family, watch_family
+from daemon.client.follower import Follower, Update
+from daemon.client.shapes import Input, Reason, Session, Spending, Summary
+
+INTERRUPT_SECONDS_MAX = 5.0
+
+
+_DELEGATING_TOOLS = re.compile(r"\b(spawn|message|wait)_agent\b")
+
+
+def _may_delegate(call: Entry) -> bool:
+    name = call.tool.name if call.tool else ""
+    return bool(
+        _DELEGATING_TOOLS.search(str(call.value("arguments")) if name == "python" else name)
+    )
+
+
+class Task:
+    def __init__(self, client: Client, session: Session, display: Display, *, is_new: bool) -> None:
+        self.session, self.input_id = session, new_id()
+        self.input: Input | None = None
+        """As last seen; None until the daemon has acknowledged it."""
+        self.turns = Turns(session, self.input_id)
+        self.family: Family | None = None
+        """As last seen; None unless the session has had children."""
+        self.spent: Spending | None = None
+        """None until `read_totals` has learnt it."""
+        self._client, self._display, self._follower = client, display, Follower(client, session)
+        self._may_have_children = not is_new
+        self._has_delegated = self._input_has_ended = False
+
+    def send(self, text: str | None) -> None:
+        """With no text, the agent is to go on from where it stopped."""
+        body = {"kind": "continue"} if text is None else {"kind": "message", "text": text}
+        self.input = self._client.send_input(self.session.id, self.input_id, body)
+
+    def follow(self) -> None:
+        """Show progress until the input has ended and the session's family is at rest."""
+        for _ in self.steps():
+            pass
+
+    def steps(self) -> Generator[Family, None, None]:
+        """`follow`, with a pause at each sight of a family that is not at rest."""
+        with self._follower:
+            while not (self._has_children() or self._input_has_ended):
+                self._take(self._follower.step())
+            if self.family:
+                yield from self._follow_family()
+
+    def read_totals(self) -> None:
+        with suppress(KeyboardInterrupt):  # the work is over, and its answer is still wanted
+            if session := self._client.glance(self.session.id):
+                self.spent = session.spent
+
+    def cancel(self) -> bool:
+        """Withdraw the input, or interrupt its turn. False if the turn serves others too."""
+        self._display.approvals.is_on = False
+        self._follower.watch.recover()  # Ctrl-C may have come halfway through an event
+        cancellation = self._client.cancel_input(self.session.id, self.input_id)
+        self.input = cancellation.input
+        return cancellation.result != "shared_running"
+
+    @property
+    def is_between_turns(self) -> bool:
+        last = self.turns.last
+        return self._input_has_ended and not (last and last.state == "running")
+
+    @property
+    def ending(self) -> tuple[str, Reason | None]:
+        """The state and outcome of the last turn, or of the input if it has had none."""
+        if (last := self.turns.last) and last is not self.turns.first:
+            return last.state, last.outcome
+        if self.input is None:
+            return "unknown", None
+        return self.input.state, self.input.turn.outcome if self.input.turn else None
+
+    def _has_children(self) -> bool:
+        """Asked when the turn ends. A sign of delegation only brings that forward, for display."""
+        outcome = self.ending[1]
+        can_ask = not (outcome and outcome.code == "daemon_stopped")
+        is_due = self.turns.first and (self._has_delegated or self._input_has_ended)
+        if self._may_have_children and is_due and can_ask and not self.family:
+            family = read_family(self._client, self.session.id)
+            self.family, self._may_have_children = family if family.descendants else None, False
+        return self.family is not None
+
+    def _follow_family(self) -> Iterator[Family]:
+        with watch_family(self._client, self.session.id) as views:
+            for family in views:
+                self.family = family
+                self._display.family.show(family, self.turns.began_at)
+                self._take(self._follower.catch_up(family))
+                self._take(self._follower.sub_agents_approvals(family))
+                if family.is_at_rest and self.is_between_turns:
+                    return
+                yield family
+                if self.is_between_turns and self.turns.last:
+                    self._display.family.explain_wait(family, self.turns.last.id)
+
+    def _take(self, updates: Iterator[Update]) -> None:
+        for update in updates:
+            self.turns.handle(update)
+            if not self.turns.is_unrelated(update):
+                self._display.show(update)
+            self._track(update)
+
+    def _track(self, update: Update) -> None:
+        match update:
+            case InputChanged(input) if input.id == self.input_id:
+                self.input = input
+                self._input_has_ended |= input.state == "cancelled"
+            case TurnCompleted(run_id) if self.turns.first:
+                self._input_has_ended |= run_id == self.turns.first.id
+            case Entry(kind="tool_call"):
+                self._has_delegated |= _may_delegate(update)
+            case Invalidated("session"):  # as every spawn brings, among other things
+                self._may_have_children = True
+            case Reset(snapshot) if snapshot.cursor != self.session.cursor:
+                self._may_have_children |= snapshot.family_revision != self.session.family_revision
+                self._input_has_ended = self._input_has_ended or self._had_ended_by(snapshot)
+
+    def _had_ended_by(self, snapshot: Session) -> bool:
+        """The input is read after the snapshot. If it ended in between, events are yet to come."""
+        self.input = self._client.input(self.session.id, self.input_id)
+        was_waiting = any(pending.id == self.input_id for pending in snapshot.pending_inputs)
+        was_running = self.input.turn is not None and self.input.turn.id == snapshot.status.run_id
+        return self.input.has_ended and not (was_waiting or was_running)
+
+
+@contextmanager
+def _ctrl_c_after(seconds: float) -> Iterator[None]:
+    """One limit on a whole stretch of blocking calls."""
+    previous = signal.signal(signal.SIGALRM, signal.default_int_handler)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+
+
+class Interruption:
+    def __init__(self, client: Client, task: Task, screen: Screen) -> None:
+        self._client, self._task, self._screen = client, task, screen
+        self._asked: set[tuple[str, str | None, int]] = set()
+
+    def perform(self) -> bool:
+        """Returns whether the run's work was seen to end. If not, it has said why."""
+        screen, task, has_ended = self._screen, self._task, False
+        try:
+            screen.after_ctrl_c()
+            screen.note("Interrupting. Ctrl-C again leaves at once.")
+            with _ctrl_c_after(INTERRUPT_SECONDS_MAX):
+                has_ended = task.cancel() and self._settle()
+            if not has_ended:
+                screen.warn("The turn goes on, since it is answering other inputs too.")
+        except KeyboardInterrupt:
+            screen.after_ctrl_c()
+            screen.warn("Left without seeing the work end. It may still be running.")
+        except ClientError as error:
+            if task.input is None and isinstance(error, Refused) and error.status == 404:
+                screen.note("The daemon had not stored the input.")
+            else:
+                screen.warn(f"The work could not be stopped, and may go on. {error}")
+        if task.family:
+            self._list_survivors(task.family)
+        return has_ended
+
+    def _settle(self) -> bool:
+        """A stopped child reports that, which wakes its parent: so this goes on until rest.
+
+        False if the session is left in a turn that others have a share in.
+        """
+        task = self._task
+        with closing(task.steps()) as steps:
+            for family in steps:
+                spawned = family.spawned_since(task.turns.began_at)
+                working = [row for row in spawned if row.outstanding]
+                for row in working:
+                    self._stop_descendant(row)
+                is_shared = self._stop_head(family.head)
+                is_idle = task.is_between_turns and not family.head.outstanding
+                if not working and (is_shared or is_idle):
+                    return not is_shared
+        return True
+
+    def _stop_head(self, head: Summary) -> bool:
+        """Returns whether its turn was spared. Whose a turn is shows once it has been prepared."""
+        run_id, last = head.status.run_id, self._task.turns.last
+        if run_id is None or head.status.phase in ("preparing", "interrupting"):
+            return False
+        if last is None or last.id != run_id or last.is_shared:
+            return True
+        self._ask(head.id, run_id, 0)
+        return False
+
+    def _stop_descendant(self, row: Summary) -> None:
+        if row.status.phase == "interrupting":
+            return
+        with unless_gone():
+            seen = self._client.session(row.id)
+            if seen.status.run_id or seen.pending_inputs:
+                self._ask(seen.id, seen.status.run_id, seen.input_order)
+
+    def _ask(self, session_id: str, run_id: str | None, input_order: int) -> None:
+        if (work := (session_id, run_id, input_order)) not in self._asked:
+            self._asked.add(work)
+            self._client.interrupt(*work)
+
+    def _list_survivors(self, family: Family) -> None:
+        for row in family.members:
+            if row.outstanding:
+                self._screen.warn(f"Still running: {family.label(row) or 'the session'}, {row.id}")
