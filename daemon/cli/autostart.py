@@ -13,6 +13,14 @@ STOPPED_WAIT_SECONDS_MAX = 8.0
 RESTARTS_MAX = 3
 
 
+def connect(home: Home, screen: Screen) -> Client:
+    """Its first request starts the daemon, if there is none."""
+    client = (autostart := Autostart(home, screen)).client()
+    link = client.link
+    link.when_absent = lambda: autostart.bring_back() if link.was_reached else autostart.start()
+    return client
+
+
 class Autostart:
     def __init__(self, home: Home, screen: Screen) -> None:
         self._home, self._screen = home, screen
@@ -30,7 +38,10 @@ class Autostart:
         self._screen.warn("The daemon has gone. Waiting for it to come back.")
         if not self._comes_back_within(SERVICE_MANAGER_SECONDS):
             if self._home.holder() is not None:
-                self._count_restart()
+                if self._restarts == RESTARTS_MAX:
+                    raise NoDaemon(f"The daemon keeps dying. {self._home.log} may say why.")
+                self._restarts += 1
+                self._screen.warn("The daemon died. Starting it again.")
             elif not self._comes_back_within(STOPPED_WAIT_SECONDS_MAX - SERVICE_MANAGER_SECONDS):
                 raise NoDaemon("The daemon was stopped, and has not come back.")
         record = lifecycle.start(self._home, self._screen.warn)
@@ -42,9 +53,3 @@ class Autostart:
 
     def _comes_back_within(self, seconds: float) -> bool:
         return any(self._home.is_locked() for _ in polling(seconds))
-
-    def _count_restart(self) -> None:
-        if self._restarts == RESTARTS_MAX:
-            raise NoDaemon(f"The daemon keeps dying. {self._home.log} may say why.")
-        self._restarts += 1
-        self._screen.warn("The daemon died. Starting it again.")

@@ -8,20 +8,24 @@ from pathlib import Path
 import click
 from attrs import frozen
 
-from daemon.cli.options import FOLDER, SESSION, TEXT, together
+from daemon.cli.options import FOLDER, SESSION, option, together
 from daemon.cli.policy import PolicyChange
 from daemon.cli.profiles import Profiles
 from daemon.cli.render.advice import with_way_to_hide
 from daemon.cli.render.screen import Screen, mend
 from daemon.client.api import Client, new_id
 from daemon.client.decoding import Json
-from daemon.client.errors import ClientError, Refused, Unavailable
+from daemon.client.errors import ClientError, Refused, Unavailable, when_refused
 from daemon.client.launching import environment_without_keys
 from daemon.client.shapes import Session
 
 _RELOADED = "skills, instruction files and MCP servers"
 
 
+_TOO_LARGE = (
+    "This shell's variables are too large to give to the session's tools. "
+    "Leave the largest out, with `env -u NAME creche ...`."
+)
 _OBSTACLES = {
     "session_busy": "it is busy. Wait until it is idle, or leave out {flag} to join its turn.",
     "precondition_failed": "it has just been changed by someone else. Try again.",
@@ -66,7 +70,9 @@ class Opener:
         session = self._client.create_session(new_id(), workspace, model or None)
         with discarded_if_refused(self._client, session):
             policy.apply(self._client, session.id)
-            self._send_environment(session)
+
+        with when_refused(413, say=_TOO_LARGE), discarded_if_refused(self._client, session):
+            self._client.set_environment(session.id, _variables())
         return session
 
     def resume(self, prefix: str, folder: Path | None, model: str | None) -> Session:
@@ -87,22 +93,9 @@ class Opener:
             client.session(session.id) if reload_if_due(client, self._screen, session) else session
         )
 
-    def _send_environment(self, session: Session) -> None:
-        try:
-            self._client.set_environment(session.id, _variables())
-        except Refused as refusal:
-            if refusal.status != 413:
-                raise
-            with suppress(ClientError):
-                self._client.delete_session(session)
-            raise ClientError(
-                "This shell's variables are too large to give to the session's tools. "
-                "Leave the largest out, with `env -u NAME creche ...`."
-            ) from None
-
     def _change(self, session: Session, patch: Json, flag: str) -> Session:
         try:
-            change = self._client.change_session(session, patch)
+            return self._client.change_session(session, patch, self._screen.warn)
         except Refused as refusal:
             why = _OBSTACLES.get(refusal.code, "").format(flag=flag) or refusal
             raise ClientError(
@@ -113,23 +106,12 @@ class Opener:
                 f"{error}\n{flag} may or may not have changed the session. "
                 "The prompt was not sent, so it is safe to run the command again."
             ) from None
-        for warning in change.move.warnings if change.move else ():
-            self._screen.warn(warning.detail)
-        return change.session
-
-
-class _Busy(ClientError):
-    pass
 
 
 def reload_session(client: Client, screen: Screen, session_id: str) -> None:
     screen.hint("Reloading…")
     try:
         outcome = client.reload(session_id)
-    except Refused as refusal:
-        if refusal.code == "session_busy":
-            raise _Busy("It is busy. Try again when it is idle.") from None
-        raise
     except Unavailable:
         if client.session(session_id).composition.needs_reload:
             raise
@@ -145,10 +127,9 @@ def reload_if_due(client: Client, screen: Screen, session: Session) -> bool:
     if session.status.run_id or not session.composition.needs_reload:
         return False
     try:
-        reload_session(client, screen, session.id)
-        screen.note(f"Reloaded the session's {_RELOADED}.")
-    except _Busy:
-        pass
+        with when_refused("session_busy"):
+            reload_session(client, screen, session.id)
+            screen.note(f"Reloaded the session's {_RELOADED}.")
     except ClientError as error:
         why = f"since it could not be reloaded. {error}"
         screen.warn(f"The session keeps its old {_RELOADED}, {why}")
@@ -162,13 +143,9 @@ def warn_of_notices(client: Client, screen: Screen) -> None:
 
 
 target_options = together(
-    click.option(
-        "-s", "--session", type=SESSION, metavar="SESSION", help="Wake this session, not a new one."
-    ),
-    click.option(
-        "-C", "folder", type=FOLDER, metavar="DIR", help="The new session's folder. Default: this."
-    ),
-    click.option("-m", "--model", type=TEXT, metavar="MODEL", help="The new session's model."),
+    option("-s --session", "SESSION", "Wake this session, not a new one.", SESSION),
+    option("-C folder", "DIR", "The new session's folder. Default: this.", FOLDER),
+    option("-m --model", "MODEL", "The new session's model."),
 )
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from decimal import Decimal
-from functools import reduce, wraps
+from functools import partial, reduce, wraps
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +25,9 @@ UNIT_SECONDS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _MULTIPLES = {"": 1, "k": 1000, "m": 1_000_000}
 _NUMBER = r"[0-9]{1,15}(?:\.[0-9]{1,9})?|\.[0-9]{1,9}"
 _PART = rf"({_NUMBER}) ?(d|h|m|s)(?:(?<=m)in)? ?"
+
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def _whole(argument: str) -> str:
@@ -95,18 +98,16 @@ class _SessionName(click.ParamType[str]):
         from daemon.client.api import LABEL_CHARS_MAX, is_whole_id
         from daemon.client.decoding import decode
         from daemon.client.link import Request, exchange
-        from daemon.client.shapes import SessionPage
+        from daemon.client.shapes import Summary
 
-        query = {
-            "limit": OFFERS_MAX,
-            **({"search": incomplete, "scope": "all"} if incomplete else {}),
-        }
+        query = {"search": incomplete, "scope": "all"} if incomplete else {}
+        request = Request("GET", "/sessions", {"limit": OFFERS_MAX, **query})
         with suppress(ClientError, OSError, UnicodeError):
             if record := Home.from_environment().live_record():
-                reply = exchange(record, Request("GET", "/sessions", query), COMPLETION_SECONDS_MAX)
+                reply = exchange(record, request, COMPLETION_SECONDS_MAX)
                 return [
                     CompletionItem(row.id, help=spelled_out(row.name)[:LABEL_CHARS_MAX])
-                    for row in decode(reply.body, SessionPage).items
+                    for row in decode(reply.body.get("items"), list[Summary])
                     if is_whole_id(row.id) and row.id.startswith(incomplete)
                 ]
         return []
@@ -120,76 +121,75 @@ DURATION = click.types.FuncParamType(_seconds)
 COUNT = click.types.FuncParamType(_count)
 DOLLARS = click.types.FuncParamType(_dollars)
 
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+
+def flag(names: str, help: str) -> Decorator:
+    return click.option(*names.split(), is_flag=True, help=help)
 
 
-def together(*options: Any) -> Callable[[Any], Any]:
+def option(names: str, metavar: str, help: str = "", kind: Any = TEXT, **more: Any) -> Decorator:
+    """`names` are its flags, and then the parameter's name if that differs."""
+    return click.option(*names.split(), type=kind, metavar=metavar, help=help or None, **more)
+
+
+def count_option(help: str, default: int, least: int, most: int) -> Decorator:
+    kind = click.IntRange(least, most)
+    return option("-n count", "N", help, kind, default=default, show_default=True)
+
+
+repeatable = partial(option, multiple=True)
+json_option = flag("--json as_json", "Print one JSON object.")
+
+
+def together(*options: Decorator) -> Decorator:
     return lambda command: reduce(lambda inner, option: option(inner), reversed(options), command)
 
 
-def session_options(command: Callable[..., None]) -> Callable[..., None]:
+def session_options(command: Callable[..., object]) -> Callable[..., object]:
     """How `run` and `chat` choose their session, and what they change of it."""
 
-    @click.option(
-        "-C",
-        "folder",
-        type=FOLDER,
-        metavar="DIR",
-        help="Work in this folder. Default: the current one, or with -s the session's.",
+    @option(
+        "-C folder",
+        "DIR",
+        "Work in this folder. Default: the current one, or with -s the session's.",
+        FOLDER,
     )
     @click.option("-s", "--session", type=SESSION, help="Carry on this session: ID or prefix.")
-    @click.option(
-        "-c",
-        "--continue",
-        "takes_latest",
-        is_flag=True,
-        help="Carry on the folder's latest session.",
-    )
-    @click.option(
-        "-m",
-        "--model",
-        type=TEXT,
-        metavar="MODEL",
-        help="Default: the profile's, or the session's.",
-    )
+    @flag("-c --continue takes_latest", "Carry on the folder's latest session.")
+    @option("-m --model", "MODEL", "Default: the profile's, or the session's.")
     @wraps(command)
-    def checked(**options: Any) -> None:
+    def checked(**options: Any) -> object:
         if options["takes_latest"] and options["session"] is not None:
             raise click.UsageError("--continue and -s each choose the session. Leave out one.")
-        command(**options)
+        return command(**options)
 
     return checked
 
 
 listening_options = together(
-    click.option(
+    option(
         "--host",
-        type=_checked(listening.parse_address),
+        "ADDRESS",
+        "Listen on this IP address. Default: 127.0.0.1, which only this machine can reach.",
+        _checked(listening.parse_address),
         default=listening.LOOPBACK,
-        metavar="ADDRESS",
-        help="Listen on this IP address. Default: 127.0.0.1, which only this machine can reach.",
     ),
-    click.option(
+    option(
         "--port",
-        type=click.IntRange(0, listening.PORT_MAX),
-        metavar="PORT",
-        help="Default: the last one, if it is free.",
+        "PORT",
+        "Default: the last one, if it is free.",
+        click.IntRange(0, listening.PORT_MAX),
     ),
-    click.option(
-        "--public-host",
-        "public_hosts",
-        type=_checked(listening.parse_public_host),
-        multiple=True,
-        metavar="HOST[:PORT]",
-        help="Answer to this name too, as behind a proxy. May be repeated.",
+    repeatable(
+        "--public-host public_hosts",
+        "HOST[:PORT]",
+        "Answer to this name too, as behind a proxy. May be repeated.",
+        _checked(listening.parse_public_host),
     ),
-    click.option(
-        "--allow-origin",
-        "origins",
-        type=_checked(listening.parse_origin),
-        multiple=True,
-        metavar="ORIGIN",
-        help="Let pages from this exact origin call the API. May be repeated.",
+    repeatable(
+        "--allow-origin origins",
+        "ORIGIN",
+        "Let pages from this exact origin call the API. May be repeated.",
+        _checked(listening.parse_origin),
     ),
 )
 """They are named as the fields of `Listening` are."""

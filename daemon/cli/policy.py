@@ -9,7 +9,16 @@ from typing import Any
 import click
 from attrs import frozen
 
-from daemon.cli.options import COUNT, DOLLARS, DURATION, NO_LIMIT, TEXT, as_typed, together
+from daemon.cli.options import (
+    COUNT,
+    DOLLARS,
+    DURATION,
+    NO_LIMIT,
+    as_typed,
+    option,
+    repeatable,
+    together,
+)
 from daemon.client.api import Client, session_path
 from daemon.client.decoding import Json, decode, given
 from daemon.client.editing import Resource
@@ -177,10 +186,6 @@ def policy_of(client: Client, session_id: str | None) -> Resource:
     return Resource(client.link, session_path(session_id, "policy") if session_id else "/policy")
 
 
-def repeatable(flag: str, metavar: str, help: str) -> Callable[[Any], Any]:
-    return click.option(flag, type=TEXT, multiple=True, metavar=metavar, help=help)
-
-
 _SHARED = {
     "ask": click.option(
         "--ask/--free", default=None, help="Ask before tools that change things, or run them."
@@ -189,31 +194,22 @@ _SHARED = {
         "--allow", "PATTERN", "Run these without asking, as in 'shell(git diff*)'."
     ),
     "deny": repeatable("--deny", "PATTERN", "Always refuse these, as in 'shell(git push*)'."),
-    "approval_timeout": click.option(
-        "--approval-timeout", type=DURATION, metavar="DURATION", help="Deny after this long."
-    ),
-    "budget_tokens": click.option(
-        "--budget-tokens", type=COUNT, metavar="N", help="Stop at this many tokens, as in 500k."
-    ),
-    "budget_usd": click.option(
-        "--budget-usd", type=DOLLARS, metavar="DOLLARS", help="Stop at this cost."
-    ),
-    "budget_steps": click.option(
-        "--budget-steps", type=COUNT, metavar="N", help="Stop at this many model calls."
-    ),
+    "approval_timeout": option("--approval-timeout", "DURATION", "Deny after this long.", DURATION),
+    "budget_tokens": option("--budget-tokens", "N", "Stop at this many tokens, as in 500k.", COUNT),
+    "budget_usd": option("--budget-usd", "DOLLARS", "Stop at this cost.", DOLLARS),
+    "budget_steps": option("--budget-steps", "N", "Stop at this many model calls.", COUNT),
 }
 
 
-def policy_options(command: Callable[..., None]) -> Callable[..., None]:
+def policy_options(command: Callable[..., object]) -> Callable[..., object]:
     """The command gets them as one argument, `policy`."""
 
     @wraps(command)
-    def gathered(**options: Any) -> None:
+    def gathered(**options: Any) -> object:
         change = PolicyChange(**{name: options.pop(name) for name in _SHARED})
-        command(policy=change, **options)
+        return command(policy=change, **options)
 
-    declared: Callable[..., None] = together(*_SHARED.values())(gathered)
-    return declared
+    return together(*_SHARED.values())(gathered)
 
 
 def _raising(budget: Budget) -> str:

@@ -183,8 +183,10 @@ def free_name(providers: Providers, wanted: str) -> str:
 
 
 class Profiles:
-    def __init__(self, home: Home, screen: Screen, model: str | None) -> None:
-        self._home, self._screen, self._model = home, screen, model
+    def __init__(
+        self, home: Home, screen: Screen, model: str | None, *, warns: bool = True
+    ) -> None:
+        self._home, self._screen, self._model, self._warns = home, screen, model, warns
         self._endpoints = {v.extension: Endpoint.from_environment(v) for v in VENDORS}
         self.given = [endpoint for endpoint in self._endpoints.values() if endpoint.is_given]
         self._first: Json | None = None
@@ -216,7 +218,7 @@ class Profiles:
         """Warn of variables that the user may expect to count, and that do not."""
         profile = providers.profiles.get(name or "")
         self.profile_model = profile.model if profile else None
-        wanted = self._endpoints.get(profile.extension) if profile else None
+        wanted = self._endpoints.get(profile.extension) if profile and self._warns else None
         if name and profile and wanted and (ignored := self._differences(wanted, profile)):
             self._screen.warn(
                 f"Using the saved profile {name!r} ({profile.endpoint or wanted.vendor.url}), "

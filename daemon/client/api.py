@@ -1,28 +1,19 @@
 """The daemon's operations on settings, sessions and approvals."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Literal
 
 import uuid_utils
 from attrs import evolve, frozen
 
 from daemon.client.decoding import Json, decode
-from daemon.client.entries import ContentPage, Entry, join
-from daemon.client.errors import ClientError, ProtocolError, Refused
+from daemon.client.entries import Entry, Piece, join
+from daemon.client.errors import ClientError, ProtocolError, when_refused
 from daemon.client.link import PAGE_ITEMS_MAX, Link, Request, below, pages
-from daemon.client.shapes import (
-    Cancellation,
-    Input,
-    Providers,
-    Reload,
-    Session,
-    SessionChange,
-    SessionPage,
-    Summary,
-)
+from daemon.client.shapes import Cancellation, Input, Providers, Reload, Session, Summary
 
 NAMED_MATCHES_MAX = 5
 LABEL_CHARS_MAX = 60
@@ -58,13 +49,6 @@ def the_one(labels: Mapping[str, str], noun: str, typed: str, listing_command: s
 
 def session_path(*segments: str) -> str:
     return below("/sessions", *segments)
-
-
-@frozen
-class _HistoryPage:
-    items: list[Json]
-    older: str | None
-    newer: str | None
 
 
 @frozen
@@ -111,11 +95,8 @@ class Client:
 
     def _create(self, session_id: str, intent: Json) -> Session:
         request = Request("PUT", session_path(session_id), {}, intent, {"If-None-Match": "*"})
-        try:
+        with when_refused(412):
             return self.link.ask(request, Session)
-        except Refused as refusal:
-            if refusal.status != 412:
-                raise
         # The ID is taken: by an earlier try whose reply was lost, if the intent is ours.
         session = self.session(session_id)
         if session.creation is None or not intent.items() <= session.creation.submitted.items():
@@ -148,9 +129,9 @@ class Client:
         rows = self.sessions(workspace=workspace, archived="false", limit=count)
         return list(islice(rows, count))
 
-    def family_pages(self, member_id: str) -> list[SessionPage]:
+    def family_pages(self, member_id: str) -> list[list[Summary]]:
         found = pages(self.link.send, "/sessions", family_id=member_id, limit=PAGE_ITEMS_MAX)
-        return [decode(page, SessionPage) for page in found]
+        return [decode(page.get("items"), list[Summary]) for page in found]
 
     def reload(self, session_id: str) -> Reload:
         """Refused with 409 unless the session is idle."""
@@ -179,9 +160,12 @@ class Client:
         path = session_path(session_id, "environment")
         self.link.send(Request("PUT", path, body={"variables": dict(variables)}))
 
-    def change_session(self, seen: Session, patch: Json) -> SessionChange:
+    def change_session(self, seen: Session, patch: Json, warn: Callable[[str], None]) -> Session:
         """Refused with 412 if its configuration or family has changed since it was seen."""
-        return self.link.ask(_as_seen("PATCH", seen, patch), SessionChange)
+        change = self.link.send(_as_seen("PATCH", seen, patch)).body
+        for warning in change["move"]["warnings"] if change["move"] else ():
+            warn(warning["detail"])
+        return decode(change["session"], Session)
 
     def delete_session(self, seen: Session) -> None:
         """Refused with 412 if its configuration has changed since it was seen."""
@@ -219,10 +203,9 @@ class Client:
         """The entries on that side of the position, the nearest first."""
         path, query = session_path(session_id, "history"), dict[str, object]({side: position})
         while True:
-            request = Request("GET", path, query | {"limit": PAGE_ITEMS_MAX})
-            page = self.link.ask(request, _HistoryPage)
-            yield from page.items if side == "after" else reversed(page.items)
-            if (token := page.newer if side == "after" else page.older) is None:
+            page = self.link.get(path, **query, limit=PAGE_ITEMS_MAX)
+            yield from page["items"] if side == "after" else reversed(page["items"])
+            if (token := page["newer" if side == "after" else "older"]) is None:
                 return
             query = {"next": token}
 
@@ -242,7 +225,8 @@ class Client:
         """Every field behind a reference."""
         if not re.fullmatch(r"/(?!/)[!-~]*", url):
             raise ProtocolError("a reference points away from the daemon")
-        return join(decode(page, ContentPage) for page in pages(self.link.send, url))
+        found = (decode(page.get("parts"), list[Piece]) for page in pages(self.link.send, url))
+        return join(chain.from_iterable(found))
 
     # Approvals
 

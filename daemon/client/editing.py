@@ -64,23 +64,15 @@ def edit_settings(
     )
 
 
-@frozen
-class Valued:
-    """A document together with its validator, as lists and changes give it."""
-
-    value: Json
+def value_of(change: Json) -> Json:
+    """The document in the reply to a change, which comes with its validator."""
+    return decode(change["resource"]["value"], Json)
 
 
-@frozen
-class Change:
-    resource: Valued
-    secret: str | None = None
-
-
-def post(link: Link, request: Request, if_in_doubt: str) -> Change:
+def post(link: Link, request: Request, if_in_doubt: str) -> Json:
     """Sent once, since a second could take effect too."""
     try:
-        return link.ask(request, Change)
+        return link.send(request).body
     except Unavailable as error:
         raise Unavailable(f"{error}\nIt may or may not have been done. {if_in_doubt}") from None
 
@@ -108,7 +100,7 @@ class Resource:
             patch, seen = decide(current), etag
             try:
                 body = self._send("PATCH", etag, patch)
-                return decode(body, Change).resource.value if "resource" in body else body
+                return value_of(body) if "resource" in body else body
             except Refused as refusal:
                 if refusal.status != 412:
                     raise

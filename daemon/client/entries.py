@@ -166,16 +166,11 @@ class Piece:
     complete: bool
 
 
-@frozen
-class ContentPage:
-    parts: list[Piece]
-
-
-def join(pages: Iterable[ContentPage]) -> dict[str, bytes]:
+def join(pieces: Iterable[Piece]) -> dict[str, bytes]:
     """The bytes of each field, checked to be all there."""
     fields: dict[str, bytearray] = {}
     complete: dict[str, bool] = {}
-    for piece in (piece for page in pages for piece in page.parts):
+    for piece in pieces:
         data = fields.setdefault(piece.field, bytearray())
         if piece.offset_bytes != len(data):
             raise ProtocolError("pages of content do not meet")

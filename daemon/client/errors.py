@@ -3,6 +3,9 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+GONE = (404, 410)
+"""The statuses for what has been deleted."""
+
 
 class ClientError(Exception):
     pass
@@ -27,19 +30,17 @@ class Refused(ClientError):
         super().__init__(detail)
         self.status, self.code = status, code
 
-    @property
-    def is_gone(self) -> bool:
-        return self.status in (404, 410)
-
 
 @contextmanager
-def unless_gone() -> Iterator[None]:
-    """Leave the block quietly if what it asks about has been deleted meanwhile."""
+def when_refused(*causes: int | str, say: str | None = None) -> Iterator[None]:
+    """On a refusal with such a status or code, fail in other words, or leave the block quietly."""
     try:
         yield
     except Refused as refusal:
-        if not refusal.is_gone:
+        if refusal.status not in causes and refusal.code not in causes:
             raise
+        if say:
+            raise ClientError(say) from None
 
 
 class ProtocolError(ClientError):

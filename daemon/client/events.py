@@ -23,6 +23,7 @@ from daemon.client.shapes import (
     Session,
     Status,
     Usage,
+    Voice,
 )
 
 
@@ -34,16 +35,12 @@ class Reset:
 
 
 @frozen
-class Text:
-    run_id: str
-    message_id: str
-    text: str
+class Words:
+    """More of a message, to add to what came before under the same ID."""
 
-
-@frozen
-class Thinking:
-    run_id: str
+    run_id: str | None
     message_id: str
+    voice: Voice
     text: str
 
 
@@ -99,39 +96,19 @@ class TurnError:
 @frozen
 class Invalidated:
     kind: str
-    url: str
 
 
 @frozen
 class Other:
     """An event that has no record here. The transcript and the input say what these do."""
 
-    type: str
-    data: Json
 
-
-Event = (
-    Reset
-    | Status
-    | Text
-    | Thinking
-    | Message
-    | Committed
-    | InputChanged
-    | ToolProgress
-    | Retry
-    | Usage
-    | Compacted
-    | TurnCompleted
-    | TurnError
-    | Invalidated
-    | Other
-)
+_OfOutput = Words | Message | Committed | ToolProgress | Usage | Compacted
+_OfState = Reset | Status | InputChanged | Retry | TurnCompleted | TurnError | Invalidated
+Event = _OfOutput | _OfState | Other
 
 _SHAPES: dict[str, type[Event]] = {
     "status": Status,
-    "text": Text,
-    "thinking": Thinking,
     "message": Message,
     "committed": Committed,
     "input": InputChanged,
@@ -143,10 +120,6 @@ _SHAPES: dict[str, type[Event]] = {
     "error": TurnError,
     "invalidate": Invalidated,
 }
-_OTHERS_REQUIRE = {
-    "tool": {"tool_call_id", "progress_call_id", "name", "arguments", "result", "trace"},
-    "note": {"entry_id", "origin", "text", "mail"},
-}
 
 
 @frozen
@@ -156,11 +129,9 @@ class Envelope:
     sequence: int | None = None
 
     def open(self) -> Event:
-        if shape := _SHAPES.get(self.type):
-            return decode(self.data, shape)
-        if missing := _OTHERS_REQUIRE.get(self.type, set()) - self.data.keys():
-            raise ProtocolError(f"its {self.type} event lacks {', '.join(sorted(missing))}")
-        return Other(self.type, self.data)
+        if self.type in ("text", "thinking"):
+            return decode(self.data | {"voice": self.type}, Words)
+        return decode(self.data, _SHAPES[self.type]) if self.type in _SHAPES else Other()
 
 
 @frozen

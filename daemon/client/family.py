@@ -64,18 +64,13 @@ def read_family(client: Client, head_id: str) -> Family:
     previous = None
     while True:
         pages = client.family_pages(head_id)
-        family = Family(head_id, {row.id: row for page in pages for row in page.items})
+        family = Family(head_id, {row.id: row for page in pages for row in page})
         is_steady = len(pages) == 1 or family == previous
         if head_id in family.rows and (is_steady or not family.is_at_rest):
             return family
         if is_steady:
             raise ProtocolError("a session is missing from its own family")
         previous = family
-
-
-@frozen
-class _Batch:
-    events: list[Envelope]
 
 
 @frozen
@@ -108,7 +103,7 @@ def _one_connection(client: Client, head_id: str, backoff: Backoff) -> Iterator[
     request, family = Request("GET", "/sessions", {"family_id": head_id}), None
     with stream(client.link.resolve(backoff), request) as batches:
         for batch in batches:
-            events = decode(batch, _Batch).events
+            events = decode(batch.get("events"), list[Envelope])
             types = {event.type for event in events}
             if "overflow" in types:
                 return

@@ -15,7 +15,7 @@ from attrs import Factory, frozen
 from daemon.client.api import Approval, Client
 from daemon.client.decoding import Json, decode
 from daemon.client.entries import Entry
-from daemon.client.errors import ClientError, unless_gone
+from daemon.client.errors import GONE, ClientError, when_refused
 from daemon.client.events import (
     Committed,
     Event,
@@ -23,26 +23,15 @@ from daemon.client.events import (
     Message,
     Reset,
     Retry,
-    Text,
-    Thinking,
     TurnCompleted,
     TurnError,
     Watch,
+    Words,
 )
 from daemon.client.family import Family
 from daemon.client.shapes import Reason, Session, Status, Turn, Voice
 
 _VOICES: dict[str, Voice] = {"assistant": "text", "thinking": "thinking"}
-
-
-@frozen
-class Words:
-    """More of a message, to add to what came before under the same ID."""
-
-    run_id: str | None
-    message_id: str
-    voice: Voice
-    text: str
 
 
 @frozen
@@ -66,7 +55,7 @@ class Closed:
     approval_id: str
 
 
-Update = Words | Entry | Ended | Asked | Closed | Event
+Update = Entry | Ended | Asked | Closed | Event
 """An entry follows its words. Events that carry neither are passed on as they are."""
 
 
@@ -180,7 +169,7 @@ class _OpenApprovals:
         if reason == self._reasons.get(owner):
             return
         waiting: dict[str, Json] = {}
-        with unless_gone():
+        with when_refused(*GONE):
             if reason:
                 waiting = {each["id"]: each for each in self._client.waiting_approvals(owner)}
         for approval_id in {id for id, of in self._open.items() if of == owner} - waiting.keys():
@@ -215,10 +204,8 @@ class _Deduplicator:
 
     def updates(self, event: Event) -> Iterator[Update]:
         match event:
-            case Text(run_id, message_id, text):
-                yield from self._words(Words(run_id, message_id, "text", text))
-            case Thinking(run_id, message_id, text):
-                yield from self._words(Words(run_id, message_id, "thinking", text))
+            case Words():
+                yield from self._words(event)
             case Message(entry):
                 yield from self._entry(entry)
             case Committed(high_water, replaced, replaces_all):

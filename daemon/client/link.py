@@ -151,26 +151,13 @@ def _failure(response: HTTPResponse) -> ClientError:
     return Refused(status, problem.code, problem.detail)
 
 
-@frozen
-class _Page:
-    next: str | None
-
-
 def pages(send: Callable[[Request], Reply], path: str, **query: object) -> Iterator[Json]:
     while True:
         page = send(Request("GET", path, query)).body
-        token = decode(page, _Page).next
         yield page
-        if token is None:
+        if (token := page.get("next")) is None:
             return
         query["next"] = token
-
-
-@frozen
-class _Greeting:
-    """All that a daemon of another protocol can be expected to say."""
-
-    protocol: int
 
 
 def _require_protocol(protocol: int) -> None:
@@ -182,7 +169,8 @@ def attach(record: Record, seconds_max: float = REPLY_SECONDS_MAX) -> Server:
     """Check that we can work with this daemon. Starts and stops nothing."""
     _require_protocol(record.protocol)
     body = exchange(record, Request("GET", "/server"), seconds_max).body
-    _require_protocol(decode(body, _Greeting).protocol)
+    # Which is all that a daemon of another protocol can be expected to say.
+    _require_protocol(decode(body.get("protocol"), int))
     server = decode(body, Server)
     lacking = [
         f"{name} {version}"

@@ -219,6 +219,7 @@ class Summary:
     workspace: str
     parent_id: str | None
     address: str | None
+    closed: bool
     created_at: datetime | None
     activity_at: datetime | None
     provider_profile: str | None
@@ -251,19 +252,3 @@ class Session(Summary):
     last_turn: Turn | None
     """The last to end, whatever began it."""
     spent: Spending
-
-
-@frozen
-class Move:
-    warnings: list[Reason]
-
-
-@frozen
-class SessionChange:
-    session: Session
-    move: Move | None
-
-
-@frozen
-class SessionPage:
-    items: list[Summary]

@@ -217,18 +217,7 @@ class Composer:
 
     def _perform(self, name: str, argument: str) -> None:
         self._connection.insist()
-        conversation = self._conversation
-        actions = {
-            "new": conversation.new,
-            "resume": conversation.resume,
-            "fork": conversation.fork,
-            "model": conversation.model,
-            "compact": conversation.compact,
-            "context": conversation.context,
-            "cd": conversation.cd,
-            "agents": conversation.agents,
-        }
-        actions[name](argument)
+        getattr(self._conversation, name)(argument)  # its methods are named as the commands are
 
     # Esc
 

@@ -12,7 +12,7 @@ from daemon.cli.render.advice import advise, carry_on_command
 from daemon.cli.render.screen import Screen, Style
 from daemon.client.api import Client
 from daemon.client.decoding import decode
-from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable
+from daemon.client.errors import GONE, ClientError, NoDaemon, Refused, Unavailable
 from daemon.client.events import InputChanged, Invalidated, Reset
 from daemon.client.family import watch_family
 from daemon.client.follower import Closed, Ended, Follower, Update
@@ -156,7 +156,7 @@ class Feed:
                 self._stopped.wait(PAUSE_SECONDS)
                 self._connection.notice_return()
             except ClientError as error:
-                is_gone = isinstance(error, Refused) and error.is_gone
+                is_gone = isinstance(error, Refused) and error.status in GONE
                 if is_main:
                     self._post(Ended(None, "completed"))
                     self._post(IDLE)

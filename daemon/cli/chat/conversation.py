@@ -11,20 +11,9 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
+from daemon.cli.chat import events
 from daemon.cli.chat.connection import PAUSE_SECONDS, Connection
-from daemon.cli.chat.events import (
-    Acknowledged,
-    Choice,
-    Context,
-    Offered,
-    Opened,
-    Outgoing,
-    Plan,
-    Planned,
-    Post,
-    Returned,
-    Unanswered,
-)
+from daemon.cli.chat.events import Choice, Context, Outgoing, Plan, Post
 from daemon.cli.chat.panels import doing
 from daemon.cli.opening import Opener, discarded_if_refused, reload_if_due
 from daemon.cli.policy import PolicyChange
@@ -33,10 +22,10 @@ from daemon.cli.render import wording
 from daemon.cli.render.wording import age, folder_name
 from daemon.client.api import Client, Decision, new_id, session_path
 from daemon.client.decoding import Json, decode, given
-from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable
+from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable, when_refused
 from daemon.client.family import read_family
 from daemon.client.link import PAGE_ITEMS_MAX, Request
-from daemon.client.shapes import Providers, Reason, Session
+from daemon.client.shapes import Session
 
 LISTED_SESSIONS_MAX = 100
 REPLAYED_ENTRIES_MAX = 100
@@ -52,30 +41,6 @@ class _Skill:
     title: str
     description: str
     effective_enabled: bool
-
-
-@frozen
-class _Discovery:
-    revision: str
-    candidates: list[_Skill]
-    next: str | None
-
-
-@frozen
-class _Catalog:
-    discovery: _Discovery | None
-    discovery_failure: Reason | None
-
-
-@frozen
-class _Compaction:
-    state: str
-    failure: Reason | None
-
-
-class _Compared(Profiles):
-    def compare(self, providers: Providers, name: str | None) -> None:
-        """The variables were compared with the profile at the start, and once is enough."""
 
 
 class Conversation:
@@ -105,28 +70,25 @@ class Conversation:
             except (ClientError, OSError) as error:
                 is_sure = isinstance(error, Refused) or body is None
                 verdict = "The message was not sent." if is_sure else _IN_DOUBT
-                return self._post(Returned(outgoing, f"{verdict} {error}"))
+                return self._post(events.Returned(outgoing, f"{verdict} {error}"))
             else:
-                return self._post(Acknowledged(outgoing))
-        return self._post(Returned(outgoing, _IN_DOUBT if body else ""))
+                return self._post(events.Acknowledged(outgoing))
+        return self._post(events.Returned(outgoing, _IN_DOUBT if body else ""))
 
     def withdraw(self, outgoing: Outgoing) -> None:
         if outgoing.session_id is None:
             return
-        try:
+        result = "cancelled"
+        with when_refused(404):
             result = self._client.cancel_input(outgoing.session_id, outgoing.id).result
-        except Refused as refusal:
-            if refusal.status != 404:
-                raise
-            result = "cancelled"
         if result == "cancelled":
-            self._post(Returned(outgoing, ""))
+            self._post(events.Returned(outgoing, ""))
 
     def check_on(self, outgoing: Outgoing) -> None:
         """After a gap in the events, in which it may have been cancelled."""
         assert outgoing.session_id is not None
         if self._client.input(outgoing.session_id, outgoing.id).state == "cancelled":
-            self._post(Returned(outgoing, ""))
+            self._post(events.Returned(outgoing, ""))
 
     def _ready_session(self) -> str:
         if self._session_id is None:
@@ -137,10 +99,10 @@ class Conversation:
             if plan.profile:
                 with discarded_if_refused(self._client, session):
                     patch = given(provider_profile=plan.profile, model=plan.model)
-                    session = self._client.change_session(session, patch).session
+                    session = self._client.change_session(session, patch, self._screen.warn)
             self._session_id = session.id
             self._have_policy.add(session.id)
-            self._post(Opened(session, is_new=True))
+            self._post(events.Opened(session, is_new=True))
             return session.id
         session = self._client.session(self._session_id)
         self._apply_policy(session.root_id)  # not at /resume, so that a look changes nothing
@@ -166,7 +128,8 @@ class Conversation:
         raise ClientError(f"No skill that can be used is named {name!r}. /skills lists them.")
 
     def _opener(self) -> Opener:
-        profiles = _Compared(self._connection.home, self._screen, self._plan.model)
+        # The variables were compared with the profile at the start, and once is enough.
+        profiles = Profiles(self._connection.home, self._screen, self._plan.model, warns=False)
         return Opener(self._client, profiles, self._screen)
 
     # Stopping and answering
@@ -183,7 +146,7 @@ class Conversation:
         except ClientError as error:
             if isinstance(error, Refused) and error.status == 409:
                 raise ClientError(f"Your answer came too late. {error}") from None
-            self._post(Unanswered(approval_id))
+            self._post(events.Unanswered(approval_id))
             raise
 
     # Sessions
@@ -199,7 +162,7 @@ class Conversation:
     def open(self, session_id: str) -> None:
         session = self._client.session(session_id, REPLAYED_ENTRIES_MAX)
         self._session_id = session.id
-        self._post(Opened(session, is_new=False))
+        self._post(events.Opened(session, is_new=False))
 
     def resume(self, prefix: str) -> None:
         self.open(self._opener().resume(prefix, None, None).id)
@@ -218,7 +181,7 @@ class Conversation:
         self._apply_policy(fork_id)
         session = self._client.session(fork_id)  # with no history, since that is on the screen
         self._session_id = fork_id
-        self._post(Opened(session, is_new=True))
+        self._post(events.Opened(session, is_new=True))
         self._screen.note(f"You are in a fork now. For the original:\n/resume {source.id}")
 
     def model(self, typed: str) -> None:
@@ -250,13 +213,11 @@ class Conversation:
     def compact(self, _: str) -> None:
         path = session_path(self._current("compact").id, "compaction")
         request = Request("POST", path, body={}, work_seconds_max=COMPACTION_SECONDS_MAX)
-        try:
-            result = self._client.link.ask(request, _Compaction)
-        except Refused as refusal:
-            raise _worded(refusal) from None
-        if result.failure:
-            raise ClientError(f"The conversation was not compacted. {result.failure.detail}")
-        if result.state == "unchanged":
+        with when_refused("session_busy", say=_BUSY):
+            result = self._client.link.send(request).body
+        if failure := result["failure"]:
+            raise ClientError(f"The conversation was not compacted. {failure['detail']}")
+        if result["state"] == "unchanged":
             self._screen.note("There is too little to compact.")
 
     def context(self, _: str) -> None:
@@ -275,7 +236,7 @@ class Conversation:
         providers = self._client.providers()
         profile = providers.profiles.get(self._plan.profile or providers.default_profile or "")
         model = self._plan.model or (profile.model if profile else None)
-        self._post(Planned(self._plan, model, is_fresh))
+        self._post(events.Planned(self._plan, model, is_fresh))
 
     def _current(self, verb: str = "change") -> Session:
         if self._session_id is None:
@@ -283,12 +244,8 @@ class Conversation:
         return self._client.session(self._session_id)
 
     def _change(self, session: Session, patch: Json) -> None:
-        try:
-            change = self._client.change_session(session, patch)
-        except Refused as refusal:
-            raise _worded(refusal) from None
-        for warning in change.move.warnings if change.move else ():
-            self._screen.warn(warning.detail)
+        with when_refused("session_busy", say=_BUSY):
+            self._client.change_session(session, patch, self._screen.warn)
         self._post(self._connection.facts(session.id))
 
     # Choices
@@ -301,7 +258,7 @@ class Conversation:
             self._connection.insist()
             found = finders[command]()
         finally:
-            self._post(Offered(command, found))
+            self._post(events.Offered(command, found))
 
     def _sessions(self) -> list[Choice]:
         here = self._plan.workspace
@@ -364,21 +321,14 @@ class Conversation:
         return [Choice(skill.title, skill.title, skill.description) for skill in usable]
 
 
-def _worded(refusal: Refused) -> ClientError:
-    return ClientError(_BUSY) if refusal.code == "session_busy" else refusal
-
-
 def _skills(client: Client, session_id: str) -> tuple[list[_Skill], str]:
     """With the catalog's revision."""
-    query: Json = {"kind": "skills", "limit": PAGE_ITEMS_MAX}
-    found: list[_Skill] = []
+    path, token, found = session_path(session_id, "catalog"), None, list[_Skill]()
     while True:
-        request = Request("GET", session_path(session_id, "catalog"), query)
-        catalog = client.link.ask(request, _Catalog)
-        if (page := catalog.discovery) is None:
-            why = catalog.discovery_failure
-            raise ClientError(f"The skills could not be read. {why.detail if why else ''}")
-        found += page.candidates
-        if page.next is None:
-            return found, page.revision
-        query = query | {"next": page.next}
+        catalog = client.link.get(path, kind="skills", limit=PAGE_ITEMS_MAX, next=token)
+        if (page := catalog["discovery"]) is None:
+            why = catalog["discovery_failure"]
+            raise ClientError(f"The skills could not be read. {why['detail'] if why else ''}")
+        found += decode(page["candidates"], list[_Skill])
+        if (token := page["next"]) is None:
+            return found, page["revision"]

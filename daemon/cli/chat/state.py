@@ -6,27 +6,8 @@ from collections.abc import Callable
 from attrs import evolve
 from rich.text import Text
 
-from daemon.cli.chat import panels
-from daemon.cli.chat.events import (
-    IDLE,
-    Acknowledged,
-    ChatEvent,
-    Choice,
-    Context,
-    Crashed,
-    Facts,
-    Fill,
-    Hint,
-    Lost,
-    Offered,
-    Opened,
-    Outgoing,
-    Planned,
-    Returned,
-    Said,
-    Settled,
-    Unanswered,
-)
+from daemon.cli.chat import events, panels
+from daemon.cli.chat.events import IDLE, ChatEvent, Choice, Context, Facts, Fill, Outgoing
 from daemon.cli.chat.transcript import Transcript
 from daemon.client.entries import Entry
 from daemon.client.events import Compacted, InputChanged, Reset
@@ -87,27 +68,27 @@ class State:
                 ]
             case Context():
                 self.transcript.add(panels.context(event, self.facts, self._width()))
-            case Hint(text):
+            case events.Hint(text):
                 self.hint = text
-            case Planned(plan, model, is_fresh):
+            case events.Planned(plan, model, is_fresh):
                 self.facts = Facts(plan.workspace, model, _EMPTY, [])
                 if is_fresh:
                     self._turn_to(None)
                     self.transcript.add(panels.banner(None, self.facts, self._width()))
-            case Opened(session, is_new):
+            case events.Opened(session, is_new):
                 self._open(session, is_new)
-            case Acknowledged(outgoing):
+            case events.Acknowledged(outgoing):
                 outgoing.is_acknowledged = True
-            case Returned(outgoing, why):
+            case events.Returned(outgoing, why):
                 self._return(outgoing.id, why)
-            case Offered(command, choices):
+            case events.Offered(command, choices):
                 if command in self.offers:
                     self.offers[command] = choices
-            case Asked() | Settled() | Unanswered():
+            case Asked() | events.Settled() | events.Unanswered():
                 self._track_question(event)
-            case Lost():
+            case events.Lost():
                 self.transcript.end_message()
-            case Crashed(error):
+            case events.Crashed(error):
                 raise error
             case _:
                 self._track(event)
@@ -167,7 +148,7 @@ class State:
                 self._compacted_tokens = after_tokens
             case Usage():
                 self._compacted_tokens = None
-            case Said():
+            case events.Said():
                 self.hint = ""
 
     def _return(self, input_id: str, why: str) -> None:
@@ -177,13 +158,13 @@ class State:
             if why:
                 self.transcript.say(why, "red")
 
-    def _track_question(self, event: Asked | Settled | Unanswered) -> None:
+    def _track_question(self, event: Asked | events.Settled | events.Unanswered) -> None:
         """One question at a time, so that an answer can only be to the one just above it."""
         if isinstance(event, Asked):
             self._questions[event.approval.id] = event
         else:
             self.answered.discard(event.approval_id)
-        if isinstance(event, Settled):
+        if isinstance(event, events.Settled):
             self._questions.pop(event.approval_id, None)
             if event.approval_id == self._shown_question:
                 self.transcript.handle(event)

@@ -13,8 +13,8 @@ from daemon.cli.render import approvals, wording
 from daemon.cli.render.wording import counted, folder_name
 from daemon.client.api import Approval
 from daemon.client.entries import Diff, Entry, NoDiff, OtherPart
-from daemon.client.events import Compacted, Reset, Retry, ToolProgress
-from daemon.client.follower import Asked, Ended, Update, Words
+from daemon.client.events import Compacted, Reset, Retry, ToolProgress, Words
+from daemon.client.follower import Asked, Ended, Update
 from daemon.client.shapes import Progress, Reason
 
 PROMPT = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK} "

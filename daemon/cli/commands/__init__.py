@@ -1,4 +1,4 @@
-"""The commands. To add one, put a `@click.command` or a `@click.group` in any module here.
+"""The commands. To add one, declare it in any module here, as a `Command` or a `Group`.
 
 A command's module is imported only when that command is given, so that none pays for another's.
 The list of them, for `creche --help` and for the Tab key, is read from their source.
@@ -7,10 +7,11 @@ The list of them, for `creche --help` and for the Tab key, is read from their so
 import re
 import sys
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial
 from importlib import import_module
+from inspect import signature
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -43,36 +44,33 @@ def declared() -> Iterator[Unloaded]:
             yield Unloaded(module, **found.groupdict())
 
 
-def with_home(command: Callable[..., int | None]) -> Callable[..., NoReturn]:
-    """Gives a command the home and the screen, and makes an exit status of its result or error."""
+class Command(click.Command):
+    """Its function is given the `screen`, and the `home` or a `client` if it names one."""
 
-    @wraps(command)
-    def performed(**options: object) -> NoReturn:
-        # Ctrl-C can land inside a constructor, and Python 3.13 reports the half-made object's end.
-        sys.unraisablehook = lambda unraisable: None
-        screen = Screen()
-        try:
-            sys.exit(command(Home.from_environment(), screen, **options))
-        except (ClientError, OSError) as error:
-            screen.error(str(error))
-            sys.exit(EXIT_FAILED)
-        except KeyboardInterrupt:
-            screen.after_ctrl_c()
-            sys.exit(EXIT_INTERRUPTED)
-
-    return performed
+    def __init__(self, name: str, callback: Callable[..., int | None], **more: Any) -> None:
+        super().__init__(name, callback=partial(perform, callback), **more)
 
 
-def with_daemon(command: Callable[..., int | None]) -> Callable[..., NoReturn]:
-    """The same, with a client for the home. Its first request starts the daemon if need be."""
-    from daemon.cli.autostart import Autostart
+class Group(click.Group):
+    command_class = Command
 
-    @with_home
-    @wraps(command)
-    def connected(home: Home, screen: Screen, **options: object) -> int | None:
-        client = (autostart := Autostart(home, screen)).client()
-        link = client.link
-        link.when_absent = lambda: autostart.bring_back() if link.was_reached else autostart.start()
-        return command(client, screen, **options)
 
-    return connected
+def perform(command: Callable[..., int | None], as_json: bool = False, **options: Any) -> NoReturn:
+    """Exits with the status that the command returns, or that fits its error."""
+    # Ctrl-C can land inside a constructor, and Python 3.13 reports the half-made object's end.
+    sys.unraisablehook = lambda unraisable: None
+    screen, wanted = Screen(wants_json=as_json), signature(command).parameters
+    try:
+        if "home" in wanted:
+            options["home"] = Home.from_environment()
+        if "client" in wanted:
+            from daemon.cli.autostart import connect
+
+            options["client"] = connect(Home.from_environment(), screen)
+        sys.exit(command(screen=screen, **options))
+    except (ClientError, OSError) as error:
+        screen.error(str(error))
+        sys.exit(EXIT_FAILED)
+    except KeyboardInterrupt:
+        screen.after_ctrl_c()
+        sys.exit(EXIT_INTERRUPTED)

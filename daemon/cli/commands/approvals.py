@@ -2,8 +2,8 @@
 
 import click
 
-from daemon.cli.commands import with_daemon
-from daemon.cli.options import TEXT, json_option
+from daemon.cli.commands import Command, Group, perform
+from daemon.cli.options import TEXT, json_option, option
 from daemon.cli.render import approvals
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Approval, Client
@@ -13,7 +13,7 @@ LISTED_LINES_MAX = 30
 LISTED_CHARS_MAX = 2000
 
 
-@click.group("approvals", invoke_without_command=True)
+@click.group("approvals", invoke_without_command=True, cls=Group)
 @json_option
 @click.pass_context
 def group(context: click.Context, as_json: bool) -> None:
@@ -26,21 +26,16 @@ def group(context: click.Context, as_json: bool) -> None:
       creche approvals show 019b2f6e-52c1
     """
     if context.invoked_subcommand is None:
-        _list(as_json=as_json)
+        perform(_list, as_json)
 
 
-@with_daemon
-def _list(client: Client, screen: Screen, as_json: bool) -> None:
+def _list(client: Client, screen: Screen) -> None:
     waiting = list(client.waiting_approvals())
-    if as_json:
-        screen.json({"approvals": waiting})
-        return
-    for document in waiting:
-        screen.report(*_listed(decode(document, Approval)), "", "")
+    screen.json({"approvals": waiting})
+    blocks = [[*_listed(decode(document, Approval)), "", ""] for document in waiting]
+    screen.records(blocks, "Nothing waits for an answer.")
     if waiting:
-        screen.note("Answer with `creche approve ID` or `creche deny ID [--note TEXT]`.")
-    else:
-        screen.note("Nothing waits for an answer.")
+        screen.aside("Answer with `creche approve ID` or `creche deny ID [--note TEXT]`.")
 
 
 def _listed(approval: Approval) -> list[str]:
@@ -55,8 +50,7 @@ def _listed(approval: Approval) -> list[str]:
 @group.command()
 @click.argument("prefix", type=TEXT, metavar="ID")
 @json_option
-@with_daemon
-def show(client: Client, screen: Screen, prefix: str, as_json: bool) -> None:
+def show(client: Client, screen: Screen, prefix: str) -> None:
     """Show exactly what a call will run, however long it is.
 
     Lines are numbered, and what cannot be seen is spelled out, as in <U+202E> or <tab>.
@@ -65,18 +59,15 @@ def show(client: Client, screen: Screen, prefix: str, as_json: bool) -> None:
       creche approvals show 019b2f6e-52c1
     """
     parent = click.get_current_context().parent
-    document = client.approval_document(client.resolve_approval(prefix))
-    if as_json or (parent and parent.params["as_json"]):
-        screen.json(document)
-        return
+    screen.wants_json |= bool(parent and parent.params["as_json"])
+    screen.json(document := client.approval_document(client.resolve_approval(prefix)))
     screen.report(*approvals.whole(approval := decode(document, Approval)))
     if approval.state == "pending":
-        screen.note("\n".join(["To answer:", *approvals.how_to_answer(approval)]))
+        screen.aside(f"To answer:\n{approvals.how_to_answer(approval)}")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("prefix", type=TEXT, metavar="ID")
-@with_daemon
 def approve(client: Client, screen: Screen, prefix: str) -> None:
     """Let a waiting tool call run.
 
@@ -88,10 +79,9 @@ def approve(client: Client, screen: Screen, prefix: str) -> None:
     screen.report(*approvals.whole(client.answer(client.resolve_approval(prefix), "approve")))
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("prefix", type=TEXT, metavar="ID")
-@click.option("--note", type=TEXT, metavar="TEXT", help="Tell the agent why, or what to do.")
-@with_daemon
+@option("--note", "TEXT", "Tell the agent why, or what to do.")
 def deny(client: Client, screen: Screen, prefix: str, note: str | None) -> None:
     """Refuse a waiting tool call. The agent goes on without it.
 

@@ -10,7 +10,7 @@ import click
 
 from daemon.cli import asking
 from daemon.cli.autostart import Autostart
-from daemon.cli.commands import with_home
+from daemon.cli.commands import Command
 from daemon.cli.commands.providers.login import SignIn
 from daemon.cli.commands.providers.provider import Addition, make_default
 from daemon.cli.opening import Opener, warn_of_notices, workspace_of
@@ -32,10 +32,9 @@ The chat needs a terminal that can move its cursor. Without one:
 Way = Callable[[Client, Screen], object]
 
 
-@click.command()
+@click.command(cls=Command)
 @session_options
 @policy_options
-@with_home
 def chat(
     home: Home,
     screen: Screen,

@@ -10,15 +10,15 @@ import click
 from attrs import asdict, frozen
 
 from daemon.cli import asking
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Group
 from daemon.cli.opening import Target, target_options
-from daemon.cli.options import SESSION, TEXT, json_option, together
+from daemon.cli.options import SESSION, TEXT, flag, json_option, option, together
 from daemon.cli.policy import policy_options
 from daemon.cli.render import wording
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client, is_whole_id, new_id, the_one
 from daemon.client.decoding import Json, decode, given
-from daemon.client.editing import Change, Resource, Valued, post
+from daemon.client.editing import Resource, post, value_of
 from daemon.client.errors import ClientError
 from daemon.client.link import Request, below
 from daemon.client.shapes import Reason
@@ -35,30 +35,23 @@ _STANDING = (
 
 _hook = click.argument("hook", type=TEXT)
 _signing = together(
-    click.option("--github", is_flag=True, help="Expect GitHub's signature header."),
-    click.option("--gitlab", is_flag=True, help="Expect the secret in GitLab's token header."),
+    flag("--github", "Expect GitHub's signature header."),
+    flag("--gitlab", "Expect the secret in GitLab's token header."),
     click.option(
         "--scheme",
         type=click.Choice(["hmac-sha256", "token"]),
         help="Whether the sender signs the body, which is the default, or sends the secret itself.",
     ),
-    click.option("--header", type=TEXT, metavar="NAME", help="The header that has the signature."),
-    click.option(
-        "--prefix",
-        type=TEXT,
-        metavar="TEXT",
-        help="What precedes it. Default: sha256=, or nothing for a token.",
-    ),
+    option("--header", "NAME", "The header that has the signature."),
+    option("--prefix", "TEXT", "What precedes it. Default: sha256=, or nothing for a token."),
 )
 _secret = together(
-    click.option(
-        "--secret-stdin", is_flag=True, help="Use your own secret, from a hidden prompt or a pipe."
-    ),
-    click.option("--secret-env", metavar="VARIABLE", help="Use the secret in this variable."),
+    flag("--secret-stdin", "Use your own secret, from a hidden prompt or a pipe."),
+    option("--secret-env", "VARIABLE", "Use the secret in this variable.", str),
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def hook() -> None:
     """Let a signed webhook wake an agent.
 
@@ -71,10 +64,9 @@ def hook() -> None:
 
 
 @hook.command("list")
-@click.option("-s", "--session", type=SESSION, metavar="SESSION", help="Only this session's.")
+@option("-s --session", "SESSION", "Only this session's.", SESSION)
 @json_option
-@with_daemon
-def list_(client: Client, screen: Screen, session: str | None, as_json: bool) -> None:
+def list_(client: Client, screen: Screen, session: str | None) -> None:
     """List the hooks, with their URLs.
 
     \b
@@ -82,29 +74,24 @@ def list_(client: Client, screen: Screen, session: str | None, as_json: bool) ->
     """
     session_id = None if session is None else client.resolve_session(session)
     hooks = [decode(row, _Hook) for row in client.link.listing(HOOKS, session_id=session_id)]
-    if as_json:
-        screen.json({"hooks": [each.as_json() for each in hooks]})
-    else:
-        blocks = [each.lines() for each in hooks]
-        screen.records(blocks, "There are no hooks. `creche hook add` makes one.")
+    screen.json({"hooks": [each.as_json() for each in hooks]})
+    blocks = [each.lines() for each in hooks]
+    screen.records(blocks, "There are no hooks. `creche hook add` makes one.")
 
 
 @hook.command()
 @click.argument("name", type=TEXT)
-@click.option(
-    "-i",
-    "--instructions",
-    type=TEXT,
-    metavar="TEXT",
-    help="What to do with each delivery. Sent to the session now, as a message.",
+@option(
+    "-i --instructions",
+    "TEXT",
+    "What to do with each delivery. Sent to the session now, as a message.",
 )
 @_signing
 @_secret
 @target_options
 @policy_options
 @json_option
-@with_daemon
-def add(client: Client, screen: Screen, name: str, as_json: bool, **options: Any) -> None:
+def add(client: Client, screen: Screen, name: str, **options: Any) -> None:
     """Make a hook, and print its URL and, this once, its secret.
 
     It wakes a new session in this folder, or with -s an old one. The agent takes a payload as
@@ -119,13 +106,13 @@ def add(client: Client, screen: Screen, name: str, as_json: bool, **options: Any
     instructions = options.pop("instructions")
     signing = map(options.pop, ("github", "gitlab", "scheme", "header", "prefix"))
     fields = {"name": name} | _signature(*signing)
-    secret = _Secret(options.pop("secret_stdin"), options.pop("secret_env"))
-    target, own = Target(**options), secret.read(screen)
+    secret = options.pop("secret_stdin"), options.pop("secret_env")
+    target, own = Target(**options), _own_secret(screen, *secret)
     with target.opened(client, screen) as session_id:
         request = Request("POST", HOOKS, body=fields | own | {"session_id": session_id})
         advice = f"If `creche hook list -s {session_id}` has it, rotate its secret."
         change = post(client.link, request, advice)
-    made = _reveal(client, screen, change, bool(own), as_json)
+    made = _reveal(client, screen, change, bool(own))
     if urlsplit(made.delivery_url).hostname in ("127.0.0.1", "::1"):
         screen.note(
             "Only this machine can reach that URL. For others, proxy that path alone, "
@@ -145,10 +132,9 @@ def add(client: Client, screen: Screen, name: str, as_json: bool, **options: Any
 
 @hook.command()
 @_hook
-@click.option("--name", type=TEXT, metavar="NAME")
+@option("--name", "NAME")
 @click.option("--enable/--disable", "enabled", default=None, help="A disabled hook answers 404.")
 @_signing
-@with_daemon
 def edit(client: Client, screen: Screen, hook: str, name: str | None, **options: Any) -> None:
     """Change a hook. Its URL and secret stay.
 
@@ -165,25 +151,22 @@ def edit(client: Client, screen: Screen, hook: str, name: str | None, **options:
 @_hook
 @_secret
 @json_option
-@with_daemon
-def rotate(client: Client, screen: Screen, hook: str, as_json: bool, **options: Any) -> None:
+def rotate(client: Client, screen: Screen, hook: str, **options: Any) -> None:
     """Replace a hook's secret. The old one stops working at once.
 
     \b
       creche hook rotate ci
       pass show ci-hook | creche hook rotate ci --secret-stdin
     """
-    secret = _Secret(**options)
-    hook_id, own = _resolve(client, hook), secret.read(screen)
+    hook_id, own = _resolve(client, hook), _own_secret(screen, **options)
     headers = {"If-Match": _configuration(client, hook_id).read()[1]}
     request = Request("POST", below(HOOKS, hook_id, "secret"), {}, own, headers)
     change = post(client.link, request, "The old secret may be void, so rotate it again.")
-    _reveal(client, screen, change, bool(own), as_json)
+    _reveal(client, screen, change, bool(own))
 
 
 @hook.command()
 @_hook
-@with_daemon
 def remove(client: Client, screen: Screen, hook: str) -> None:
     """Delete a hook. Its session stays, and deliveries that wait still reach it.
 
@@ -197,20 +180,11 @@ def remove(client: Client, screen: Screen, hook: str) -> None:
 @hook.command()
 @_hook
 @click.argument("delivery", type=TEXT, required=False)
-@click.option("--pending", is_flag=True, help="Only those that the agent has yet to get.")
-@click.option(
-    "-n", "count", type=click.IntRange(1, 10**6), default=20, metavar="N", help="Default: 20."
-)
+@flag("--pending", "Only those that the agent has yet to get.")
+@option("-n count", "N", "Default: 20.", click.IntRange(1, 10**6), default=20)
 @json_option
-@with_daemon
 def deliveries(
-    client: Client,
-    screen: Screen,
-    hook: str,
-    delivery: str | None,
-    pending: bool,
-    count: int,
-    as_json: bool,
+    client: Client, screen: Screen, hook: str, delivery: str | None, pending: bool, count: int
 ) -> None:
     """List a hook's latest deliveries, or show the payload of one.
 
@@ -219,24 +193,22 @@ def deliveries(
       creche hook deliveries ci 019b2f6e-52c1
     """
     if delivery is not None:
-        _show_payload(client, screen, hook, delivery, as_json)
+        _show_payload(client, screen, hook, delivery)
         return
     found = list(islice(_deliveries(client, hook, "pending" if pending else "all"), count + 1))
-    if as_json:
-        screen.json({"deliveries": found[:count]})
-    elif found:
+    screen.json({"deliveries": found[:count]})
+    if found:
         rows = (decode(row, _Delivery).row() for row in found[:count])
         screen.table(("DELIVERY", "RECEIVED", "EVENT", "STATE"), *rows)
     else:
-        screen.note("None waits." if pending else "Nothing has come with a good signature.")
+        screen.aside("None waits." if pending else "Nothing has come with a good signature.")
     if len(found) > count:
         screen.note("There are older ones, which a larger -n shows.")
 
 
 @hook.command("allow-agent")
 @click.argument("session", type=SESSION)
-@click.option("--revoke", is_flag=True, help="Take the permission back. The hooks stay.")
-@with_daemon
+@flag("--revoke", "Take the permission back. The hooks stay.")
 def allow_agent(client: Client, screen: Screen, session: str, revoke: bool) -> None:
     """Let a session's agent make and change its own hooks.
 
@@ -263,20 +235,10 @@ def _signature(
     return given(signature_scheme=scheme, signature_header=header, signature_prefix=prefix)
 
 
-@frozen
-class _Secret:
-    """Where the user's own comes from, if they have one."""
-
-    secret_stdin: bool
-    secret_env: str | None
-
-    def __attrs_post_init__(self) -> None:
-        if self.secret_stdin and self.secret_env is not None:
-            raise click.UsageError("Give --secret-stdin or --secret-env, and not both.")
-
-    def read(self, screen: Screen) -> Json:
-        secret = asking.given_secret(screen, "The secret", self.secret_env, self.secret_stdin)
-        return given(secret=secret)
+def _own_secret(screen: Screen, secret_stdin: bool, secret_env: str | None) -> Json:
+    if secret_stdin and secret_env is not None:
+        raise click.UsageError("Give --secret-stdin or --secret-env, and not both.")
+    return given(secret=asking.given_secret(screen, "The secret", secret_env, secret_stdin))
 
 
 @frozen
@@ -292,17 +254,17 @@ class _Configuration:
 
 @frozen
 class _Hook:
-    configuration_resource: Valued
+    configuration_resource: Json
     delivery_url: str
     pending_count: int
     deferral_reason: Reason | None
 
     @property
     def configuration(self) -> _Configuration:
-        return decode(self.configuration_resource.value, _Configuration)
+        return decode(self.configuration_resource["value"], _Configuration)
 
     def as_json(self) -> Json:
-        return self.configuration_resource.value | {
+        return decode(self.configuration_resource["value"], Json) | {
             "delivery_url": self.delivery_url,
             "pending_count": self.pending_count,
             "deferral_reason": self.deferral_reason and asdict(self.deferral_reason),
@@ -340,14 +302,12 @@ def _configuration(client: Client, hook_id: str) -> Resource:
     return Resource(client.link, below(HOOKS, hook_id), {"view": "configuration"})
 
 
-def _reveal(client: Client, screen: Screen, change: Change, is_own: bool, as_json: bool) -> _Hook:
+def _reveal(client: Client, screen: Screen, change: Json, is_own: bool) -> _Hook:
     """The user's own secret is not said back."""
-    hook = decode(client.link.get(below(HOOKS, change.resource.value["id"])), _Hook)
-    secret = None if is_own else change.secret
-    if as_json:
-        screen.json(hook.as_json() | {"secret": secret})
-    else:
-        screen.report(*hook.lines(secret))
+    hook = decode(client.link.get(below(HOOKS, value_of(change)["id"])), _Hook)
+    secret = None if is_own else change.get("secret")
+    screen.json(hook.as_json() | {"secret": secret})
+    screen.report(*hook.lines(secret))
     if secret:
         screen.note("The secret is shown only now. `creche hook rotate` makes another.")
     return hook
@@ -367,26 +327,16 @@ class _Delivery:
         return self.id, wording.local_time(self.received_at), self.event_type or "-", state
 
 
-@frozen
-class _Payload:
-    encoding: str
-    data: str
-
-
 def _deliveries(client: Client, hook: str, state: str = "all") -> Iterator[Json]:
     return client.link.listing(below(HOOKS, _resolve(client, hook), "deliveries"), state=state)
 
 
-def _show_payload(client: Client, screen: Screen, hook: str, typed: str, as_json: bool) -> None:
+def _show_payload(client: Client, screen: Screen, hook: str, typed: str) -> None:
     if not is_whole_id(delivery_id := typed.lower()):
         every = (decode(row, _Delivery) for row in _deliveries(client, hook))
         found = {d.id: d.row()[1] for d in every if typed and d.id.startswith(delivery_id)}
         delivery_id = the_one(found, "delivery", typed, "creche hook deliveries HOOK")
-    detail = client.link.get(below(BASE, "deliveries", delivery_id))
-    if as_json:
-        screen.json(detail)
-        return
-    payload = decode(detail.get("payload"), _Payload)
-    if payload.encoding != "utf8":
-        screen.note(f"It is not text, so this is its {payload.encoding}.")
-    screen.report(*payload.data.splitlines())
+    screen.json(detail := client.link.get(below(BASE, "deliveries", delivery_id)))
+    if (encoding := detail["payload"]["encoding"]) != "utf8":
+        screen.aside(f"It is not text, so this is its {encoding}.")
+    screen.report(*detail["payload"]["data"].splitlines())

@@ -7,8 +7,8 @@ from typing import Any
 import click
 from attrs import evolve
 
-from daemon.cli.commands import with_daemon
-from daemon.cli.options import SESSION, TEXT, as_typed, json_option
+from daemon.cli.commands import Command
+from daemon.cli.options import SESSION, as_typed, json_option, option, repeatable
 from daemon.cli.policy import (
     BUDGET_EXHAUSTED,
     RESETTABLE,
@@ -18,7 +18,6 @@ from daemon.cli.policy import (
     Terms,
     policy_of,
     policy_options,
-    repeatable,
     way_on,
 )
 from daemon.cli.render.screen import Screen
@@ -33,38 +32,35 @@ _INHERITED = " (inherited)"
 Rows = Iterator[tuple[str, str]]
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION, required=False)
 @policy_options
 @repeatable("--remove-allow", "PATTERN", "Take this off the allow list.")
 @repeatable("--remove-deny", "PATTERN", "Take this off the deny list.")
-@click.option(
+@option(
     "--unprompted-steps",
-    type=click.IntRange(1),
-    metavar="N",
-    help="Daemon: stop after this many model calls with no prompt.",
+    "N",
+    "Daemon: stop after this many model calls with no prompt.",
+    click.IntRange(1),
 )
 @click.option(
     "--sandbox", type=click.Choice(["auto", "required", "off"]), help="Daemon: confine tools."
 )
 @click.option("--network/--no-network", default=None, help="Daemon: the sandbox's network.")
 @repeatable("--writable", "DIR", "Daemon: all the other folders that the sandbox may write.")
-@click.option(
+@option(
     "--notify",
-    type=TEXT,
-    metavar="COMMAND",
-    help="Daemon: a shell command that gets each turn's end and each approval as JSON.",
+    "COMMAND",
+    "Daemon: a shell command that gets each turn's end and each approval as JSON.",
 )
-@click.option(
+@repeatable(
     "--reset",
-    type=click.Choice(list(RESETTABLE)),
-    multiple=True,
-    metavar="FIELD",
-    help=f"Go back to the inherited or default value: {', '.join(RESETTABLE)}.",
+    "FIELD",
+    f"Go back to the inherited or default value: {', '.join(RESETTABLE)}.",
+    click.Choice(list(RESETTABLE)),
 )
 @json_option
-@with_daemon
-def policy(client: Client, screen: Screen, session: str | None, as_json: bool, **more: Any) -> None:
+def policy(client: Client, screen: Screen, session: str | None, **more: Any) -> None:
     """Show or change what agents may do and spend.
 
     Without SESSION it is the daemon's policy, which sessions inherit. A budget covers a session
@@ -83,11 +79,10 @@ def policy(client: Client, screen: Screen, session: str | None, as_json: bool, *
         )
     session_id = None if session is None else client.resolve_session(session)
     document = change.apply(client, session_id) or policy_of(client, session_id).read()[0]
-    if as_json:
-        screen.json(document)
-    elif session_id is None:
+    screen.json(document)
+    if session_id is None:
         screen.table(*_daemons(decode(document, Policy)))
-    else:
+    elif not screen.wants_json:
         policy = decode(document, SessionPolicy)
         screen.table(("session", session_id), *_sessions(policy))
         if advice := way_on(session_id, policy):

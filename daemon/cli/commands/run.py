@@ -9,9 +9,9 @@ from attrs import Factory, asdict, frozen
 
 from daemon.cli import asking
 from daemon.cli.autostart import Autostart
-from daemon.cli.commands import with_home
+from daemon.cli.commands import Command
 from daemon.cli.opening import Opener, warn_of_notices, workspace_of
-from daemon.cli.options import SESSION, json_option, session_options
+from daemon.cli.options import SESSION, flag, json_option, session_options
 from daemon.cli.policy import BUDGET_EXHAUSTED, PolicyChange, policy_options, read_way_on
 from daemon.cli.profiles import Profiles
 from daemon.cli.render import wording
@@ -32,27 +32,17 @@ _BAD_ENDINGS = {
     "unknown": "The turn ended without an answer while the connection to the daemon was down.",
 }
 
-_run_json_option = click.option(
-    "--json",
-    "as_json",
-    is_flag=True,
-    help="Print a JSON line for each approval, and one at the end.",
+_run_json_option = flag(
+    "--json as_json", "Print a JSON line for each approval, and one at the end."
 )
 
 
-@click.command()
+@click.command(cls=Command)
 @session_options
-@click.option(
-    "-d",
-    "--detach",
-    "detaches",
-    is_flag=True,
-    help="Print the session's ID once the prompt is stored, and leave.",
-)
+@flag("-d --detach detaches", "Print the session's ID once the prompt is stored, and leave.")
 @policy_options
 @_run_json_option
 @click.argument("prompt", required=False)
-@with_home
 def run(home: Home, screen: Screen, prompt: str | None, **options: Any) -> int:
     """Give an agent a task, and print its answer.
 
@@ -71,11 +61,10 @@ def run(home: Home, screen: Screen, prompt: str | None, **options: Any) -> int:
     return _Run(asking.read_prompt(prompt, screen), **options).perform(home, screen)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION)
 @click.argument("prompt", required=False)
 @json_option
-@with_home
 def send(home: Home, screen: Screen, prompt: str | None, **options: Any) -> int:
     """Send a session a message, and do not wait for the answer.
 
@@ -89,11 +78,10 @@ def send(home: Home, screen: Screen, prompt: str | None, **options: Any) -> int:
     return _Run(asking.read_prompt(prompt, screen), detaches=True, **options).perform(home, screen)
 
 
-@click.command("continue")
+@click.command("continue", cls=Command)
 @click.argument("session", type=SESSION)
 @policy_options
 @_run_json_option
-@with_home
 def continue_(home: Home, screen: Screen, **options: Any) -> int:
     """Have a session go on from where it stopped.
 
@@ -111,7 +99,6 @@ class _Run:
     prompt: str | None
     """None to have the agent go on."""
     session: str | None
-    as_json: bool
     folder: Path | None = None
     model: str | None = None
     policy: PolicyChange = Factory(PolicyChange)
@@ -134,12 +121,15 @@ class _Run:
         if session.status.run_id or session.pending_inputs:
             screen.note("The session is busy. This input joins it at the next step.")
 
-        display = Display(client, screen, as_json=self.as_json)
-        task = Task(client, session, display, is_new=prefix is None)
+        task = Task(client, session, Display(client, screen), is_new=prefix is None)
         try:
             task.send(self.prompt)
             if self.detaches:
-                return self._leave(task, screen)
+                screen.note(f"Stored. To follow it: creche attach {session.id}")
+                state = task.ending[0]
+                screen.json({"session_id": session.id, "input_id": task.input_id, "state": state})
+                screen.result(session.id)
+                return 0
             task.follow()
         except KeyboardInterrupt:
             client.link.when_absent = None
@@ -147,7 +137,7 @@ class _Run:
                 task.read_totals()
                 was_waiting = task.ending[0] == "cancelled"
                 screen.note(_BAD_ENDINGS["cancelled"] if was_waiting else _carry_on(session))
-            self._print(task, task.turns.text_so_far, screen)
+            _print(task, task.turns.text_so_far, screen)
             _show_spending(task, screen)
             return EXIT_INTERRUPTED
         except ClientError as error:
@@ -155,44 +145,25 @@ class _Run:
                 raise
             stored = "is stored" if task.input else "may or may not be stored"
             screen.error(f"{error}\nThe input {stored}. {_carry_on(session, 'pick it up')}")
-            self._print(task, "", screen, is_cut_short=task.family is not None)
+            _print(task, "", screen, is_cut_short=task.family is not None)
             return EXIT_FAILED
 
         task.read_totals()
         state, turn = task.ending[0], task.turns.last
-        self._print(task, turn.result(state) if turn else "", screen)
+        _print(task, turn.result(state) if turn else "", screen)
         _explain(client, task, profiles, screen)
         _show_spending(task, screen)
         return 0 if state == "completed" else EXIT_FAILED
 
-    def _leave(self, task: Task, screen: Screen) -> int:
-        session_id = task.session.id
-        screen.note(f"Stored. To follow it: creche attach {session_id}")
-        if self.as_json:
-            state = task.ending[0]
-            screen.json({"session_id": session_id, "input_id": task.input_id, "state": state})
-        else:
-            screen.result(session_id)
-        return 0
 
-    def _print(
-        self, task: Task, answer: str, screen: Screen, *, is_cut_short: bool = False
-    ) -> None:
-        screen.end_line()
-        if self.as_json:
-            state, outcome = ("unknown", None) if is_cut_short else task.ending
-            report = {
-                "session_id": task.session.id,
-                "input_id": task.input_id,
-                "state": state,
-                "answer": answer,
-                "outcome": outcome and asdict(outcome),
-                "usage": task.turns.usage and asdict(task.turns.usage),
-                "spent": task.spent and asdict(task.spent),
-            }
-            screen.json(report)
-        elif answer and not screen.is_one_terminal:  # where it has just streamed by
-            screen.answer(answer)
+def _print(task: Task, answer: str, screen: Screen, *, is_cut_short: bool = False) -> None:
+    screen.end_line()
+    state, outcome = ("unknown", None) if is_cut_short else task.ending
+    report = {"session_id": task.session.id, "input_id": task.input_id, "state": state}
+    records = {"outcome": outcome, "usage": task.turns.usage, "spent": task.spent}
+    screen.json(report | {"answer": answer} | {k: v and asdict(v) for k, v in records.items()})
+    if answer and not screen.is_one_terminal:  # where it has just streamed by
+        screen.answer(answer)
 
 
 def _latest(client: Client, workspace: str) -> str:

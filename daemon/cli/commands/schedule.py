@@ -7,15 +7,24 @@ from typing import Any
 import click
 from attrs import frozen
 
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Group
 from daemon.cli.opening import Target, target_options
-from daemon.cli.options import DURATION, FILLED, SESSION, as_typed, json_option, together
+from daemon.cli.options import (
+    DURATION,
+    FILLED,
+    SESSION,
+    as_typed,
+    flag,
+    json_option,
+    option,
+    together,
+)
 from daemon.cli.policy import policy_options
 from daemon.cli.render import wording
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode, given
-from daemon.client.editing import Resource, Valued, post
+from daemon.client.editing import Resource, post, value_of
 from daemon.client.errors import Refused
 from daemon.client.link import Request, below
 
@@ -25,17 +34,13 @@ DURATION_SECONDS_MAX = 365 * 86400
 
 _job = click.argument("job_id", type=FILLED, metavar="ID")
 _timing = together(
-    click.option("--in", "delay", type=DURATION, metavar="DURATION", help="Until its next time."),
-    click.option(
-        "--every", type=DURATION, metavar="DURATION", help="Repeat, behind any other work."
-    ),
-    click.option(
-        "--heartbeat", type=DURATION, metavar="DURATION", help="Repeat, but skip a busy session."
-    ),
+    option("--in delay", "DURATION", "Until its next time.", DURATION),
+    option("--every", "DURATION", "Repeat, behind any other work.", DURATION),
+    option("--heartbeat", "DURATION", "Repeat, but skip a busy session.", DURATION),
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def schedule() -> None:
     """Send a session a prompt later, or again and again.
 
@@ -48,10 +53,9 @@ def schedule() -> None:
 
 
 @schedule.command("list")
-@click.option("-s", "--session", type=SESSION, metavar="SESSION", help="Only this session's.")
+@option("-s --session", "SESSION", "Only this session's.", SESSION)
 @json_option
-@with_daemon
-def list_(client: Client, screen: Screen, session: str | None, as_json: bool) -> None:
+def list_(client: Client, screen: Screen, session: str | None) -> None:
     """List the jobs, the next one first.
 
     \b
@@ -60,11 +64,9 @@ def list_(client: Client, screen: Screen, session: str | None, as_json: bool) ->
     session_id = None if session is None else client.resolve_session(session)
     found = _jobs_of(client, session_id) if session_id else _all_jobs(client)
     values = sorted(found, key=lambda value: decode(value, _Job).next_at)
-    if as_json:
-        screen.json({"jobs": values})
-    else:
-        blocks = [decode(value, _Job).lines() for value in values]
-        screen.records(blocks, "Nothing is scheduled. `creche schedule add` adds a job.")
+    screen.json({"jobs": values})
+    blocks = [decode(value, _Job).lines() for value in values]
+    screen.records(blocks, "Nothing is scheduled. `creche schedule add` adds a job.")
 
 
 @schedule.command()
@@ -73,8 +75,7 @@ def list_(client: Client, screen: Screen, session: str | None, as_json: bool) ->
 @target_options
 @policy_options
 @json_option
-@with_daemon
-def add(client: Client, screen: Screen, prompt: str, as_json: bool, **options: Any) -> None:
+def add(client: Client, screen: Screen, prompt: str, **options: Any) -> None:
     """Schedule a prompt, for a new session in this folder or with -s for an old one.
 
     A job that repeats first runs after one interval, unless --in says when.
@@ -90,18 +91,15 @@ def add(client: Client, screen: Screen, prompt: str, as_json: bool, **options: A
     with Target(**options).opened(client, screen) as session_id:
         request = Request("POST", JOBS, body=defaults | fields | {"session_id": session_id})
         change = post(client.link, request, f"Look with `creche schedule list -s {session_id}`.")
-    if as_json:
-        screen.json(change.resource.value)
-    else:
-        screen.report(*decode(change.resource.value, _Job).lines())
+    screen.json(value := value_of(change))
+    screen.report(*decode(value, _Job).lines())
 
 
 @schedule.command()
 @_job
-@click.option("--prompt", type=FILLED, metavar="TEXT")
+@option("--prompt", "TEXT", kind=FILLED)
 @_timing
-@click.option("--once", is_flag=True, help="Stop after its next time.")
-@with_daemon
+@flag("--once", "Stop after its next time.")
 def edit(client: Client, screen: Screen, job_id: str, prompt: str | None, **when: Any) -> None:
     """Change a job. Only --in moves its next time.
 
@@ -116,7 +114,6 @@ def edit(client: Client, screen: Screen, job_id: str, prompt: str | None, **when
 
 @schedule.command()
 @_job
-@with_daemon
 def remove(client: Client, screen: Screen, job_id: str) -> None:
     """Delete a job. A prompt that it has already queued still runs.
 
@@ -161,8 +158,7 @@ def _when(delay: int | None, every: int | None, heartbeat: int | None, once: boo
 
 
 def _jobs_of(client: Client, session_id: str) -> list[Json]:
-    rows = client.link.listing(JOBS, session_id=session_id)
-    return [decode(row, Valued).value for row in rows]
+    return [row["value"] for row in client.link.listing(JOBS, session_id=session_id)]
 
 
 def _all_jobs(client: Client) -> Iterator[Json]:

@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 
 import click
 
-from daemon.cli.commands import with_daemon
-from daemon.cli.options import SESSION, json_option
+from daemon.cli.commands import Command
+from daemon.cli.options import SESSION, flag, json_option
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import decode, given
@@ -18,12 +18,11 @@ from daemon.client.launching import environment_without_keys
 from daemon.client.link import Backoff, Link, Request
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION, required=False)
-@click.option("--no-open", is_flag=True, help="Only print the link.")
+@flag("--no-open", "Only print the link.")
 @json_option
-@with_daemon
-def web(client: Client, screen: Screen, session: str | None, no_open: bool, as_json: bool) -> None:
+def web(client: Client, screen: Screen, session: str | None, no_open: bool) -> None:
     """Open the web page, signed in.
 
     The link that it prints works once, within two minutes. That browser then stays signed in for
@@ -34,17 +33,15 @@ def web(client: Client, screen: Screen, session: str | None, no_open: bool, as_j
       creche web 019b2f6e-41 --no-open
     """
     session_id = session and client.resolve_session(session)
-    url = _sign_in_link(client.link, session_id)
-    if as_json:
-        return screen.json({"url": url})
-    if is_opening := not no_open and has_browser():
+    screen.json({"url": (url := _sign_in_link(client.link, session_id))})
+    if is_opening := not (no_open or screen.wants_json) and has_browser():
         # A daemon that would ignore the restriction must not be asked for it.
         if not client.link.capabilities.get("same_user_tickets"):
             raise Mismatch("lacks the capability same_user_tickets")
         # Every user of the machine can see a browser's arguments.
         visit(_sign_in_link(client.link, session_id, same_user="true"))
-    screen.note("Opening your browser." if is_opening else "Open this within two minutes:")
-    return screen.result(url)
+    screen.aside("Opening your browser." if is_opening else "Open this within two minutes:")
+    screen.result(url)
 
 
 def _sign_in_link(link: Link, session_id: str | None, **query: str) -> str:

@@ -6,13 +6,13 @@ from typing import Any
 import click
 from attrs import frozen
 
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Group
 from daemon.cli.opening import workspace_of
-from daemon.cli.options import FILLED, FOLDER, SESSION, TEXT, json_option
+from daemon.cli.options import FILLED, FOLDER, SESSION, TEXT, flag, json_option, option
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode, given
-from daemon.client.editing import Resource, Valued, post
+from daemon.client.editing import Resource, post, value_of
 from daemon.client.link import Request, below
 
 ITEMS = "/extensions/work/items"
@@ -20,21 +20,18 @@ ITEMS = "/extensions/work/items"
 _FINISHED = ("done", "cancelled")
 _STATUSES = ["open", "active", "blocked", "done", "cancelled"]
 
-_folder = click.option(
-    "-C", "folder", type=FOLDER, metavar="DIR", help="The workspace. Default: the current folder."
-)
+_folder = option("-C folder", "DIR", "The workspace. Default: the current folder.", FOLDER)
 _item = click.argument("item_id", type=FILLED, metavar="ID")
-_notes = click.option("--notes", type=TEXT, metavar="TEXT", help="What the title has no room for.")
-_assignee = click.option(
-    "-s",
-    "--session",
-    type=SESSION,
-    metavar="SESSION",
-    help="Assign it to this session, and leave that a note. `none` for nobody.",
+_notes = option("--notes", "TEXT", "What the title has no room for.")
+_assignee = option(
+    "-s --session",
+    "SESSION",
+    "Assign it to this session, and leave that a note. `none` for nobody.",
+    SESSION,
 )
 
 
-@click.group()
+@click.group(cls=Group)
 def work() -> None:
     """Keep a workspace's to-do list, which its agents share.
 
@@ -46,61 +43,52 @@ def work() -> None:
 
 @work.command("list")
 @_folder
-@click.option("--all", "with_finished", is_flag=True, help="Finished items too.")
+@flag("--all with_finished", "Finished items too.")
 @json_option
-@with_daemon
-def list_(
-    client: Client, screen: Screen, folder: Path | None, with_finished: bool, as_json: bool
-) -> None:
+def list_(client: Client, screen: Screen, folder: Path | None, with_finished: bool) -> None:
     """List the items, active ones first.
 
     \b
       creche work list --all
     """
     rows = client.link.listing(ITEMS, workspace=(workspace := workspace_of(folder)))
-    every = [decode(row, Valued).value for row in rows]
+    every = [row["value"] for row in rows]
     shown = [v for v in every if with_finished or decode(v, _Item).status not in _FINISHED]
-    if as_json:
-        screen.json({"items": shown})
-        return
+    screen.json({"items": shown})
     for value in shown:
         screen.report(*_lines(value))
     if not every:
-        screen.note(f"{workspace} has no work items. `creche work add` adds one.")
+        screen.aside(f"{workspace} has no work items. `creche work add` adds one.")
     elif hidden := len(every) - len(shown):
-        screen.note(f"--all shows {hidden:,} more, finished.")
+        screen.aside(f"--all shows {hidden:,} more, finished.")
 
 
 @work.command()
 @click.argument("title", type=TEXT)
 @_notes
-@click.option("--parent", "parent_id", type=TEXT, metavar="ID", help="Make it part of this item.")
+@option("--parent parent_id", "ID", "Make it part of this item.")
 @_assignee
 @_folder
 @json_option
-@with_daemon
-def add(client: Client, screen: Screen, folder: Path | None, as_json: bool, **fields: Any) -> None:
+def add(client: Client, screen: Screen, folder: Path | None, **fields: Any) -> None:
     """Add an item. It wakes no agent, unless -s assigns it to one.
 
     \b
       creche work add "Fix the flaky login test" --notes "It fails one run in ten."
     """
     request = Request("POST", ITEMS, {"workspace": workspace_of(folder)}, _body(client, **fields))
-    value = post(client.link, request, "Look with `creche work list`.").resource.value
-    if as_json:
-        screen.json(value)
-    else:
-        screen.report(*_lines(value))
+    value = value_of(post(client.link, request, "Look with `creche work list`."))
+    screen.json(value)
+    screen.report(*_lines(value))
 
 
 @work.command()
 @_item
-@click.option("--title", type=TEXT, metavar="TEXT")
+@option("--title", "TEXT")
 @_notes
 @click.option("--status", type=click.Choice(_STATUSES, case_sensitive=False))
 @_assignee
 @_folder
-@with_daemon
 def edit(client: Client, screen: Screen, item_id: str, folder: Path | None, **fields: Any) -> None:
     """Change an item.
 
@@ -116,7 +104,6 @@ def edit(client: Client, screen: Screen, item_id: str, folder: Path | None, **fi
 @work.command()
 @_item
 @_folder
-@with_daemon
 def done(client: Client, screen: Screen, item_id: str, folder: Path | None) -> None:
     """Mark an item as done.
 
@@ -129,7 +116,6 @@ def done(client: Client, screen: Screen, item_id: str, folder: Path | None) -> N
 @work.command()
 @_item
 @_folder
-@with_daemon
 def remove(client: Client, screen: Screen, item_id: str, folder: Path | None) -> None:
     """Delete an item that has no parts.
 

@@ -66,8 +66,8 @@ def whole(approval: Approval) -> list[str]:
     return [*heading(approval), *arguments(approval), *warning(approval)]
 
 
-def how_to_answer(approval: Approval) -> list[str]:
-    return [f"  creche approve {approval.id}", f"  creche deny {approval.id} [--note TEXT]"]
+def how_to_answer(approval: Approval) -> str:
+    return f"  creche approve {approval.id}\n  creche deny {approval.id} [--note TEXT]"
 
 
 def understand(typed: str) -> tuple[bool, str | None]:

@@ -80,7 +80,10 @@ class _Stream:
 
 
 class Screen:
-    def __init__(self) -> None:
+    """A command gives its result both as JSON and for people. Only the form wanted is printed."""
+
+    def __init__(self, *, wants_json: bool = False) -> None:
+        self.wants_json = wants_json
         self._out, self._err = _Stream(sys.stdout), _Stream(sys.stderr)
         self.is_one_terminal = self._out.is_same_terminal(self._err)
         self.is_watched = self._err.is_terminal
@@ -102,6 +105,10 @@ class Screen:
         return line if len(line) <= room else line[: room - 1] + "…"
 
     def result(self, text: str) -> None:
+        if not self.wants_json:
+            self._print(text)
+
+    def _print(self, text: str) -> None:
         """A file or a pipe gets the exact text."""
         self.end_line()
         text = inert(text) if self._out.is_terminal else text
@@ -112,7 +119,8 @@ class Screen:
         self.result(text if self._out.is_a_file() else inert(text))
 
     def json(self, value: object) -> None:
-        self.result(json.dumps(value))
+        if self.wants_json:
+            self._print(json.dumps(value))
 
     def report(self, *lines: str) -> None:
         """For people, so it is made safe even for a pipe, which may end at a terminal."""
@@ -122,7 +130,12 @@ class Screen:
         for lines in blocks:
             self.report(*lines)
         if not blocks:
-            self.note(if_none)
+            self.aside(if_none)
+
+    def aside(self, text: str) -> None:
+        """A note that goes with the result for people."""
+        if not self.wants_json:
+            self.note(text)
 
     def table(self, *rows: Sequence[str], is_fitted: bool = False) -> None:
         cells = [[spelled_out(cell) for cell in row] for row in rows]

@@ -12,10 +12,10 @@ from daemon.cli.render.approvals import understand
 from daemon.cli.render.screen import Screen, Style
 from daemon.client.api import Approval, Client
 from daemon.client.entries import Diff, Entry, NoDiff
-from daemon.client.errors import Refused, unless_gone
-from daemon.client.events import Compacted, Reset, Retry, ToolProgress
+from daemon.client.errors import GONE, Refused, when_refused
+from daemon.client.events import Compacted, Reset, Retry, ToolProgress, Words
 from daemon.client.family import Family
-from daemon.client.follower import Asked, Update, Words
+from daemon.client.follower import Asked, Update
 from daemon.client.shapes import Activity, Line, Progress, Reason, Status, Summary
 
 POLL_SECONDS = 0.3
@@ -49,9 +49,9 @@ def _excerpt(text: str) -> list[str]:
 
 
 class Display:
-    def __init__(self, client: Client, screen: Screen, *, as_json: bool) -> None:
+    def __init__(self, client: Client, screen: Screen) -> None:
         self._screen = screen
-        self.family, self.approvals = FamilyDisplay(screen), ApprovalPrompt(client, screen, as_json)
+        self.family, self.approvals = FamilyDisplay(screen), ApprovalPrompt(client, screen)
         self._message_id: str | None = None
         self._unannounced: dict[str, str] = {}
         """A reply's calls are stored together. Each is shown when its turn to run comes."""
@@ -213,9 +213,9 @@ class FamilyDisplay:
 
 
 class ApprovalPrompt:
-    def __init__(self, client: Client, screen: Screen, as_json: bool) -> None:
+    def __init__(self, client: Client, screen: Screen) -> None:
         self.is_on = True
-        self._client, self._screen, self._as_json = client, screen, as_json
+        self._client, self._screen = client, screen
         self._shown: set[str] = set()
 
     def present(self, asked: Asked) -> None:
@@ -229,14 +229,11 @@ class ApprovalPrompt:
         screen.line("\n".join([*approvals.heading(approval), *approvals.arguments(approval)]))
         for line in approvals.warning(approval):
             screen.line(line, "red")
-        if self._as_json:
-            screen.json({"event": "approval_waiting", "approval": asked.document})
-        if self._as_json or not (screen.is_watched and asking.is_in_foreground()):
-            screen.line(
-                "\n".join(["Waiting for one of these:", *approvals.how_to_answer(approval)])
-            )
+        screen.json({"event": "approval_waiting", "approval": asked.document})
+        if screen.wants_json or not (screen.is_watched and asking.is_in_foreground()):
+            screen.line(f"Waiting for one of these:\n{approvals.how_to_answer(approval)}")
         else:
-            with unless_gone():
+            with when_refused(*GONE):
                 screen.note(self._ask(approval))
 
     def _ask(self, approval: Approval) -> str:

@@ -213,7 +213,7 @@ async def test_an_input_stored_just_before_a_crash_is_answered_once(creche, spaw
 
 
 async def test_the_commands_load_none_of_the_daemon(home):
-    code = "import sys, daemon.cli.commands.run, daemon.cli.commands.daemon.status; print(*sys.modules)"
+    code = "import sys; from daemon.cli.commands import run; print(*sys.modules)"
     done = await trio.run_process(
         [sys.executable, "-c", code], env=environment(home), capture_stdout=True
     )

@@ -11,7 +11,8 @@ from typing import BinaryIO
 
 import click
 
-from daemon.cli.commands import with_home
+from daemon.cli.commands import Command
+from daemon.cli.options import count_option, flag
 from daemon.cli.render.screen import Screen, inert
 from daemon.home import Home
 
@@ -23,20 +24,11 @@ OLD_LOGS_MAX = 9
 _HEAD = re.compile(r"(?P<time>\d{4}-\d\d-\d\d [\d:,]+) (?P<level>[A-Z]+) (?P<source>\S+): ")
 
 
-@click.command()
-@click.option("-f", "--follow", is_flag=True, help="Go on printing, until Ctrl-C.")
-@click.option(
-    "-n",
-    "count",
-    type=click.IntRange(0, LOG_LINES_MAX),
-    default=LOG_LINES_BY_DEFAULT,
-    metavar="N",
-    help="Begin with this many records.",
-    show_default=True,
-)
-@click.option("--json", "as_json", is_flag=True, help="Print a JSON line for each record.")
-@with_home
-def logs(home: Home, screen: Screen, follow: bool, count: int, as_json: bool) -> None:
+@click.command(cls=Command)
+@flag("-f --follow", "Go on printing, until Ctrl-C.")
+@count_option("Begin with this many records.", LOG_LINES_BY_DEFAULT, 0, LOG_LINES_MAX)
+@flag("--json as_json", "Print a JSON line for each record.")
+def logs(home: Home, screen: Screen, follow: bool, count: int) -> None:
     """Print the end of the daemon's log.
 
     \b
@@ -46,10 +38,8 @@ def logs(home: Home, screen: Screen, follow: bool, count: int, as_json: bool) ->
 
     def print_all(records: Iterable[str]) -> None:
         for record in records:
-            if as_json:
-                screen.json(_fields(record))
-            else:
-                screen.result(inert(record))
+            screen.json(_fields(record))
+            screen.result(inert(record))
 
     if not home.log.exists():
         screen.note(f"There is no log yet. The daemon will write {home.log}.")

@@ -11,8 +11,8 @@ from typing import Any
 
 import click
 
-from daemon.cli.commands import with_home
-from daemon.cli.options import json_option, listening_options
+from daemon.cli.commands import Group
+from daemon.cli.options import flag, json_option, listening_options
 from daemon.cli.render.screen import EXIT_FAILED, Screen
 from daemon.client import lifecycle
 from daemon.client.decoding import Json
@@ -53,7 +53,7 @@ Files = dict[Path, bytes | None]
 """None stands for a file that is absent."""
 
 
-@click.group()
+@click.group(cls=Group)
 def service() -> None:
     """Keep the daemon running, under systemd or launchd.
 
@@ -68,8 +68,7 @@ def service() -> None:
 
 @service.command()
 @listening_options
-@click.option("--print", "only_prints", is_flag=True, help="Show the file, and change nothing.")
-@with_home
+@flag("--print only_prints", "Show the file, and change nothing.")
 def install(home: Home, screen: Screen, only_prints: bool, **options: Any) -> None:
     """Start the daemon now, at each login, and after a crash.
 
@@ -107,7 +106,6 @@ def install(home: Home, screen: Screen, only_prints: bool, **options: Any) -> No
 
 
 @service.command()
-@with_home
 def uninstall(home: Home, screen: Screen) -> None:
     """Stop the service and remove it. Sessions and settings stay.
 
@@ -131,19 +129,17 @@ def uninstall(home: Home, screen: Screen) -> None:
 
 @service.command()
 @json_option
-@with_home
-def status(home: Home, screen: Screen, as_json: bool) -> int:
+def status(home: Home, screen: Screen) -> int:
     """Say whether the service runs the daemon. Exits 0 only if it does.
 
     \b
       creche service status --json
     """
     report = look(home)
-    if as_json:
-        screen.json(report)
-    elif report["state"] == "absent":
+    screen.json(report)
+    if report["state"] == "absent":
         screen.report(f"No service is installed for {home.root}: creche service install")
-    else:
+    elif not screen.wants_json:
         screen.result(HEADLINES[report["state"]])
         describe(screen, report)
     return 0 if report["state"] == "running" else EXIT_FAILED
@@ -212,12 +208,17 @@ def _draft(home: Home, screen: Screen, listening: Listening) -> tuple[Manager, b
             "Any other service manager can run `creche serve`."
         )
     shell = daemon_environment(home)
-    carried = for_service(shell)
+    withheld = [name for name in PROXIES if "@" in shell.get(name, "")]
+    carried = _carried(shell, withheld)
     for what, text in {"The path of Python": sys.executable, **carried}.items():
-        require_writable(what, text)
+        if any(unicodedata.category(char) in ("Cc", "Cs") for char in text):
+            raise ClientError(
+                f"{what} has a control character or is not UTF-8, so a service's file cannot hold "
+                "it. Change that, and try again."
+            )
     if warning := exposure(listening.host):
         screen.warn(warning)
-    if withheld := withheld_proxies(shell):
+    if withheld:
         screen.warn(
             f"The service does not get {' or '.join(withheld)}, since that may hold a password. "
             f"Set it in {manager.kind}'s own environment."
@@ -279,25 +280,13 @@ def _write(files: Files) -> None:
             staged.unlink(missing_ok=True)
 
 
-def withheld_proxies(shell: Mapping[str, str]) -> list[str]:
-    return [name for name in PROXIES if "@" in shell.get(name, "")]
-
-
-def for_service(shell: Mapping[str, str]) -> dict[str, str]:
+def _carried(shell: Mapping[str, str], withheld: list[str]) -> dict[str, str]:
     """Others may read a service's file, so no secret goes in it."""
     # A relative entry would mean whichever workspace a program happened to start in.
     folders = dict.fromkeys(filter(os.path.isabs, shell.get("PATH", "").split(os.pathsep)))
     variables = {"PATH": os.pathsep.join(folders) or os.defpath}
-    names = (name for name in (*CARRIED, *PROXIES) if name not in withheld_proxies(shell))
+    names = (name for name in (*CARRIED, *PROXIES) if name not in withheld)
     variables |= {name: shell[name] for name in names if shell.get(name)}
     if CODE_ROOT in shell.get("PYTHONPATH", "").split(os.pathsep):
         variables["PYTHONPATH"] = CODE_ROOT
     return variables
-
-
-def require_writable(what: str, text: str) -> None:
-    if any(unicodedata.category(char) in ("Cc", "Cs") for char in text):
-        raise ClientError(
-            f"{what} has a control character or is not UTF-8, so a service's file cannot hold "
-            "it. Change that, and try again."
-        )

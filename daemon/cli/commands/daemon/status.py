@@ -5,8 +5,8 @@ from functools import partial
 import click
 from attrs import asdict
 
-from daemon.cli.commands import with_daemon, with_home
-from daemon.cli.options import TEXT, json_option
+from daemon.cli.commands import Command
+from daemon.cli.options import TEXT, flag, json_option
 from daemon.cli.render.advice import with_way_to_hide
 from daemon.cli.render.screen import EXIT_FAILED, Screen
 from daemon.client import lifecycle
@@ -21,10 +21,9 @@ from daemon.home import Home, Record
 STATUS_SECONDS_MAX = 5.0
 
 
-@click.command()
+@click.command(cls=Command)
 @json_option
-@with_home
-def status(home: Home, screen: Screen, as_json: bool) -> int:
+def status(home: Home, screen: Screen) -> int:
     """Say whether the daemon is running, and what needs you.
 
     It starts nothing, and exits 0 only if the daemon is ready.
@@ -33,13 +32,12 @@ def status(home: Home, screen: Screen, as_json: bool) -> int:
       creche status
       creche status --json | jq .approvals_waiting
     """
-    report = _look(home)
+    report = look(home)
     state = report["state"]
-    if as_json:
-        screen.json({"running": state != "stopped"} | report)
-    elif state == "stopped":
+    screen.json({"running": state != "stopped"} | report)
+    if state == "stopped":
         screen.result(f"The daemon is not running for {home.root}. `creche` starts it.")
-    else:
+    elif not screen.wants_json:
         facts = (name for name in ("pid", "url", "home", "build") if report[name])
         screen.result("The daemon is running." if state == "ready" else f"The daemon is {state}.")
         screen.result("\n".join(f"  {name:<6}{report[name]}" for name in facts))
@@ -53,7 +51,7 @@ def status(home: Home, screen: Screen, as_json: bool) -> int:
     return 0 if state == "ready" else EXIT_FAILED
 
 
-def _look(home: Home) -> Json:
+def look(home: Home) -> Json:
     report: Json = {"state": "stopped", "home": str(home.root)}
     report |= dict.fromkeys(("pid", "url", "instance_id", "protocol", "build", "problem"))
     report |= {"notices": [], "approvals_waiting": None}
@@ -84,8 +82,7 @@ def _count_approvals(record: Record) -> int | None:
         return None
 
 
-@click.command()
-@with_home
+@click.command(cls=Command)
 def stop(home: Home, screen: Screen) -> None:
     """Stop the daemon.
 
@@ -100,10 +97,9 @@ def stop(home: Home, screen: Screen) -> None:
     )
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("notice", type=TEXT)
-@click.option("--undo", is_flag=True, help="Show it again.")
-@with_daemon
+@flag("--undo", "Show it again.")
 def dismiss(client: Client, screen: Screen, notice: str, undo: bool) -> None:
     """Hide one of the daemon's notices, in every client.
 

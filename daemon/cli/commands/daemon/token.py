@@ -7,8 +7,8 @@ import secrets
 
 import click
 
-from daemon.cli.commands import with_home
-from daemon.cli.options import json_option
+from daemon.cli.commands import Command
+from daemon.cli.options import flag, json_option
 from daemon.cli.render.screen import Screen
 from daemon.client import lifecycle
 from daemon.client.errors import ClientError, NoDaemon, Unavailable
@@ -20,11 +20,10 @@ from store.files import sync_directory, write_private
 TOKEN_BYTES = 32
 
 
-@click.command()
-@click.option("--rotate", is_flag=True, help="Replace it, and print neither.")
+@click.command(cls=Command)
+@flag("--rotate", "Replace it, and print neither.")
 @json_option
-@with_home
-def token(home: Home, screen: Screen, rotate: bool, as_json: bool) -> None:
+def token(home: Home, screen: Screen, rotate: bool) -> None:
     """Print the API's token, or replace it.
 
     Whoever has the token can run commands as you. Replacing it signs every browser out. Agents and
@@ -35,31 +34,28 @@ def token(home: Home, screen: Screen, rotate: bool, as_json: bool) -> None:
       creche token --json | jq -r .url
     """
     if rotate:
-        _rotate(home, screen, as_json)
+        _rotate(home, screen)
         return
     live = home.live_record()
     if not ((record := live or home.last_record()) and record.token):
         raise _none_yet(home)
-    if as_json:  # a stopped daemon's port may be anybody's
-        screen.json({"token": record.token, "url": live and live.url})
-    else:
-        screen.result(record.token)
+    # A stopped daemon's port may be anybody's.
+    screen.json({"token": record.token, "url": live and live.url})
+    screen.result(record.token)
 
 
 def _none_yet(home: Home) -> ClientError:
     return ClientError(f"{home.root} has no token yet. The daemon makes one when it starts.")
 
 
-def _rotate(home: Home, screen: Screen, as_json: bool) -> None:
+def _rotate(home: Home, screen: Screen) -> None:
     if not home.root.is_dir():
         raise _none_yet(home)
     polls = polling(lifecycle.START_SECONDS_MAX)
     if not any(_rotate_on_disk(home) or _rotate_in_daemon(home) for _ in polls):
         raise ClientError("The daemon is not ready. Run `creche stop`, and try again.")
-    if as_json:
-        screen.json({"rotated": True})
-    else:
-        screen.report("Replaced the token. Browsers are signed out: `creche web` signs one in.")
+    screen.json({"rotated": True})
+    screen.report("Replaced the token. Browsers are signed out: `creche web` signs one in.")
 
 
 def _rotate_on_disk(home: Home) -> bool:

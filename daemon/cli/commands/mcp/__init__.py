@@ -10,11 +10,11 @@ import click
 from attrs import frozen
 
 from daemon.cli import asking
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Command, Group
 from daemon.cli.commands.mcp import files
 from daemon.cli.commands.mcp.drafts import Draft, Expander, anchored, definition, replacing
 from daemon.cli.commands.mcp.files import Entry
-from daemon.cli.options import FOLDER, TEXT, json_option, together
+from daemon.cli.options import FOLDER, TEXT, flag, json_option, option, repeatable, together
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json
@@ -26,23 +26,15 @@ from owners.settings.mcp import EACH_WORKSPACE
 from owners.settings.secrets import HIDDEN, mask
 
 _saving_options = together(
-    click.option(
-        "--in-workspace",
-        is_flag=True,
-        help="Run in each session's workspace, and so trust its files.",
-    ),
-    click.option("--replace", is_flag=True, help="Overwrite a server of the same name."),
-    click.option("--no-check", is_flag=True, help="Save without connecting first."),
-    click.option(
-        "--allow-public-secrets",
-        is_flag=True,
-        help="Save arguments and URLs that seem to hold a credential.",
-    ),
-    click.option("--dry-run", is_flag=True, help="Show what would run. Start and save nothing."),
+    flag("--in-workspace", "Run in each session's workspace, and so trust its files."),
+    flag("--replace", "Overwrite a server of the same name."),
+    flag("--no-check", "Save without connecting first."),
+    flag("--allow-public-secrets", "Save arguments and URLs that seem to hold a credential."),
+    flag("--dry-run", "Show what would run. Start and save nothing."),
 )
 
 
-class _Add(click.Command):
+class _Add(Command):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """Without the --, an option of the server's, such as Docker's -e, would pass for ours."""
         ways_in = {"--", *ctx.help_option_names}
@@ -51,7 +43,7 @@ class _Add(click.Command):
         return super().parse_args(ctx, args)
 
 
-@click.group("mcp")
+@click.group("mcp", cls=Group)
 def group() -> None:
     """Add, import, list and remove MCP servers.
 
@@ -64,39 +56,21 @@ def group() -> None:
 @group.command("add", cls=_Add)
 @click.argument("name", type=TEXT)
 @click.argument("target", type=TEXT, nargs=-1, required=True, metavar="URL | -- COMMAND...")
-@click.option(
-    "-e",
-    "--env",
-    "variables",
-    type=TEXT,
-    multiple=True,
-    metavar="NAME[=VALUE]",
-    help="A variable for the command. Without a value, this shell's.",
+@repeatable(
+    "-e --env variables",
+    "NAME[=VALUE]",
+    "A variable for the command. Without a value, this shell's.",
 )
-@click.option(
-    "-H",
-    "--header",
-    "headers",
-    type=TEXT,
-    multiple=True,
-    metavar="'NAME: VALUE'",
-    help="A header for the URL. ${VARIABLE} in it is expanded.",
+@repeatable(
+    "-H --header headers", "'NAME: VALUE'", "A header for the URL. ${VARIABLE} in it is expanded."
 )
-@click.option(
-    "--secret",
-    "secrets",
-    type=TEXT,
-    multiple=True,
-    metavar="NAME",
-    help="A secret variable or header, read from a hidden prompt or a pipe.",
+@repeatable(
+    "--secret secrets", "NAME", "A secret variable or header, read from a hidden prompt or a pipe."
 )
-@click.option("--bearer", is_flag=True, help="A token for the URL, read in the same way.")
-@click.option("-C", "folder", type=FOLDER, metavar="DIR", help="Always run in this folder.")
-@click.option(
-    "--timeout", type=click.IntRange(1, 300), metavar="SECONDS", help="To start. Default: 30."
-)
+@flag("--bearer", "A token for the URL, read in the same way.")
+@option("-C folder", "DIR", "Always run in this folder.", FOLDER)
+@option("--timeout", "SECONDS", "To start. Default: 30.", click.IntRange(1, 300))
 @_saving_options
-@with_daemon
 def add(client: Client, screen: Screen, **options: Any) -> None:
     """Connect to a server, and save it if that works.
 
@@ -113,12 +87,9 @@ def add(client: Client, screen: Screen, **options: Any) -> None:
 
 @group.command("import")
 @click.argument("file", type=click.Path(dir_okay=False, allow_dash=True))
-@click.option("--only", type=TEXT, multiple=True, metavar="NAME", help="Take only this entry.")
-@click.option(
-    "-C", "folder", type=FOLDER, metavar="DIR", help="The project that the entries belong to."
-)
+@repeatable("--only", "NAME", "Take only this entry.")
+@option("-C folder", "DIR", "The project that the entries belong to.", FOLDER)
 @_saving_options
-@with_daemon
 def import_(client: Client, screen: Screen, **options: Any) -> None:
     """Copy servers from another tool's JSON file, or - for stdin.
 
@@ -135,17 +106,14 @@ def import_(client: Client, screen: Screen, **options: Any) -> None:
 
 @group.command("list")
 @json_option
-@with_daemon
-def list_(client: Client, screen: Screen, as_json: bool) -> None:
+def list_(client: Client, screen: Screen) -> None:
     """List the servers, and what each one runs.
 
     \b
       creche mcp list --json
     """
     masked = dict(sorted(client.settings("mcp")["definitions"].items()))
-    if as_json:
-        screen.json({"definitions": masked})
-        return
+    screen.json({"definitions": masked})
     blocks = [_describe(name, each, each["secret_presence"]) for name, each in masked.items()]
     advice = "`creche mcp add` and `creche mcp import` add some."
     screen.records(blocks, f"There are no MCP servers. {advice}")
@@ -153,7 +121,6 @@ def list_(client: Client, screen: Screen, as_json: bool) -> None:
 
 @group.command("remove")
 @click.argument("name", type=TEXT)
-@with_daemon
 def remove(client: Client, screen: Screen, name: str) -> None:
     """Remove a server and its secrets.
 

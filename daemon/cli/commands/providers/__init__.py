@@ -2,24 +2,19 @@
 
 import click
 
-from daemon.cli.options import TEXT, together
+from daemon.cli.options import option, together
 from daemon.client.auth import Account, Auth
 from daemon.client.errors import ClientError
 from daemon.client.shapes import Providers
 
 profile_options = together(
-    click.option(
-        "--endpoint",
-        type=TEXT,
-        metavar="URL",
-        help="The API's base URL, or one of openai, anthropic and openrouter.",
-    ),
+    option("--endpoint", "URL", "The API's base URL, or one of openai, anthropic and openrouter."),
     click.option(
         "--protocol",
         type=click.Choice(["chat", "responses", "anthropic"], case_sensitive=False),
         help="Default: chat, except at OpenAI and Anthropic.",
     ),
-    click.option("-m", "--model", type=TEXT, metavar="MODEL", help="For new sessions."),
+    option("-m --model", "MODEL", "For new sessions."),
 )
 
 

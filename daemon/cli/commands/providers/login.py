@@ -12,11 +12,11 @@ import click
 from attrs import asdict, frozen
 
 from daemon.cli import asking
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Command
 from daemon.cli.commands.providers import find_account, profile_options
 from daemon.cli.commands.providers.provider import Addition, base_url
 from daemon.cli.commands.web import visit
-from daemon.cli.options import TEXT
+from daemon.cli.options import TEXT, flag, option
 from daemon.cli.profiles import free_name
 from daemon.cli.render.advice import update_command
 from daemon.cli.render.screen import Screen, inert, spelled_out
@@ -33,15 +33,14 @@ _ENDINGS = {"cancelled": "The login was cancelled.", "expired": "The login ran o
 _TYPES: dict[str, Callable[[str], object]] = {"integer": click.INT, "boolean": click.BOOL}
 
 
-@click.command(context_settings={"ignore_unknown_options": True})
+@click.command(context_settings={"ignore_unknown_options": True}, cls=Command)
 @click.argument("words", type=TEXT, nargs=-1, metavar="[PROVIDER] [ITS OPTIONS]")
-@click.option("--device", is_flag=True, help="Enter a code in a browser on any device.")
-@click.option("--paste", is_flag=True, help="Open no browser or port, and paste the answer.")
-@click.option("--profile", type=TEXT, metavar="NAME", help="Give the account to this profile.")
+@flag("--device", "Enter a code in a browser on any device.")
+@flag("--paste", "Open no browser or port, and paste the answer.")
+@option("--profile", "NAME", "Give the account to this profile.")
 @profile_options
-@click.option("--list", "only_list", is_flag=True, help="List the providers and their options.")
-@click.option("--json", "as_json", is_flag=True, help="Print the list, or the account, as JSON.")
-@with_daemon
+@flag("--list only_list", "List the providers and their options.")
+@flag("--json as_json", "Print the list, or the account, as JSON.")
 def login(client: Client, screen: Screen, **options: Any) -> None:
     """Sign in to a provider, from a browser or over SSH.
 
@@ -57,9 +56,8 @@ def login(client: Client, screen: Screen, **options: Any) -> None:
     SignIn(**options).perform(client, screen)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("account", type=TEXT, required=False)
-@with_daemon
 def logout(client: Client, screen: Screen, account: str | None) -> None:
     """Forget an account that no profile uses.
 
@@ -97,7 +95,6 @@ class SignIn:
     protocol: str | None = None
     model: str | None = None
     only_list: bool = False
-    as_json: bool = False
 
     def __attrs_post_init__(self) -> None:
         if self.device and self.paste:
@@ -106,9 +103,8 @@ class SignIn:
     def perform(self, client: Client, screen: Screen) -> None:
         auth = Auth(client.link)
         offered = auth.overview().providers
-        if self.only_list and self.as_json:
+        if self.only_list:
             screen.json({"providers": [asdict(provider) for provider in offered]})
-        elif self.only_list:
             screen.report(*chain.from_iterable(map(_describe, offered)))
         else:
             provider, options = self._choose(offered, screen)
@@ -144,9 +140,8 @@ class SignIn:
     def _finish(
         self, client: Client, screen: Screen, account: Account, endpoint: str | None
     ) -> None:
-        tell = (lambda *lines: screen.line("\n".join(lines))) if self.as_json else screen.report
-        if self.as_json:
-            screen.json({"account": asdict(account)})
+        tell = (lambda *told: screen.line("\n".join(told))) if screen.wants_json else screen.report
+        screen.json({"account": asdict(account)})
         tell(f"Signed in: {account.label} (account {account.id}).")
         command = self._command(client.providers(), account, endpoint)
         blank = ", with your API's base URL in place of URL" if " URL " in command else ""
@@ -288,9 +283,9 @@ def _parse(provider: LoginProvider, words: list[str]) -> Json:
     options: list[click.Parameter] = []
     for field in _shown(provider):
         flags = [_flag(field) + end for end in ("-stdin", "-env")]
-        for flag in flags if field.type == "secret" else [_flag(field)]:
-            is_flag = flag.endswith("-stdin") or None
-            options.append(click.Option([flag, f"option{len(options)}"], is_flag=is_flag))
+        for spelling in flags if field.type == "secret" else [_flag(field)]:
+            is_flag = spelling.endswith("-stdin") or None
+            options.append(click.Option([spelling, f"option{len(options)}"], is_flag=is_flag))
     command = click.Command(provider.id, params=options, add_help_option=False)
     try:
         context = command.make_context(provider.id, words, allow_extra_args=True)

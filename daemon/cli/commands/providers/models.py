@@ -3,7 +3,7 @@
 import click
 from attrs import frozen
 
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Command
 from daemon.cli.commands.providers import require_profile
 from daemon.cli.options import TEXT, json_option
 from daemon.cli.profiles import no_default
@@ -13,11 +13,10 @@ from daemon.client.decoding import decode
 from daemon.client.errors import ClientError, Refused
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("profile", type=TEXT, required=False)
 @json_option
-@with_daemon
-def models(client: Client, screen: Screen, profile: str | None, as_json: bool) -> None:
+def models(client: Client, screen: Screen, profile: str | None) -> None:
     """List the models at a profile's endpoint.
 
     Shows each one's window and price, where known. PROFILE defaults to the default one.
@@ -37,9 +36,7 @@ def models(client: Client, screen: Screen, profile: str | None, as_json: bool) -
         # The daemon's last words are advice for a caller of the API.
         why = str(refusal).removesuffix(" Any ID works with model=.")
         raise ClientError(f"{why}\nCheck the endpoint and the key of {name!r}.") from None
-    if as_json:
-        screen.json({"profile": name, "models": models})
-        return
+    screen.json({"profile": name, "models": models})
     rows = (_row(decode(model, Model), providers.profiles[name].model) for model in models)
     screen.table(("  MODEL", "WINDOW", "OUTPUT", "$/M IN", "$/M OUT"), *rows)
 

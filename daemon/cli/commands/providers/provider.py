@@ -11,14 +11,14 @@ import orjson
 from attrs import asdict, evolve, frozen
 
 from daemon.cli import asking
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Group
 from daemon.cli.commands.providers import (
     account_row,
     find_account,
     profile_options,
     require_profile,
 )
-from daemon.cli.options import FILLED, TEXT, json_option
+from daemon.cli.options import FILLED, TEXT, flag, json_option, option
 from daemon.cli.profiles import ANTHROPIC, BASE_URL, KEY, OPENAI, Endpoint, no_default, some
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
@@ -54,7 +54,7 @@ SERVICES = {
 _name = click.argument("name", type=TEXT)
 
 
-@click.group()
+@click.group(cls=Group)
 def provider() -> None:
     """Add, list, choose and remove provider profiles.
 
@@ -69,13 +69,12 @@ def provider() -> None:
 @provider.command("add", context_settings={"allow_extra_args": True})
 @_name
 @profile_options
-@click.option("--key-stdin", is_flag=True, help="Read the key from a hidden prompt, or a pipe.")
-@click.option("--key-env", metavar="VARIABLE", help="Copy the key from this variable.")
-@click.option("--account", type=TEXT, metavar="ID", help="Use an account from `creche login`.")
-@click.option("--no-key", is_flag=True, help="Use neither a key nor an account.")
-@click.option("--use", is_flag=True, help="Make it the default, even if there is one.")
-@click.option("--update", is_flag=True, help="If it exists, change what is given of it.")
-@with_daemon
+@flag("--key-stdin", "Read the key from a hidden prompt, or a pipe.")
+@option("--key-env", "VARIABLE", "Copy the key from this variable.", str)
+@option("--account", "ID", "Use an account from `creche login`.")
+@flag("--no-key", "Use neither a key nor an account.")
+@flag("--use", "Make it the default, even if there is one.")
+@flag("--update", "If it exists, change what is given of it.")
 def add_profile(client: Client, screen: Screen, **options: Any) -> None:
     """Save a profile, or change one.
 
@@ -95,17 +94,14 @@ def add_profile(client: Client, screen: Screen, **options: Any) -> None:
 
 @provider.command("list")
 @json_option
-@with_daemon
-def list_profiles(client: Client, screen: Screen, as_json: bool) -> None:
+def list_profiles(client: Client, screen: Screen) -> None:
     """List the profiles and the accounts.
 
     \b
       creche provider list --json
     """
     group, signed_in = client.settings("providers"), Auth(client.link).overview().accounts
-    if as_json:
-        screen.json(group | {"accounts": [asdict(account) for account in signed_in]})
-        return
+    screen.json(group | {"accounts": [asdict(account) for account in signed_in]})
     providers = decode(group, Providers)
     rows = [
         (
@@ -123,7 +119,7 @@ def list_profiles(client: Client, screen: Screen, as_json: bool) -> None:
     if signed_in:
         screen.table(("  ACCOUNT", "PROVIDER", "LABEL"), *map(account_row, signed_in))
     if providers.default_profile is None:
-        screen.note(str(no_default(providers)))
+        screen.aside(str(no_default(providers)))
 
 
 def _extras(name: str, profile: Json) -> Iterator[tuple[str, ...]]:
@@ -134,7 +130,6 @@ def _extras(name: str, profile: Json) -> Iterator[tuple[str, ...]]:
 
 @provider.command("use")
 @_name
-@with_daemon
 def use_profile(client: Client, screen: Screen, name: str) -> None:
     """Make a profile the default for new sessions.
 
@@ -152,12 +147,11 @@ def make_default(client: Client, screen: Screen, name: str) -> None:
 @provider.command("price")
 @_name
 @click.argument("model", type=TEXT)
-@click.option("--input", type=float, metavar="USD", help="For a million tokens of prompt.")
-@click.option("--output", type=float, metavar="USD", help="For a million tokens of reply.")
-@click.option("--cache-read", type=float, metavar="USD", help="Default: as --input.")
-@click.option("--cache-write", type=float, metavar="USD", help="Default: as --input.")
-@click.option("--remove", is_flag=True, help="Go back to the price that is discovered.")
-@with_daemon
+@option("--input", "USD", "For a million tokens of prompt.", float)
+@option("--output", "USD", "For a million tokens of reply.", float)
+@option("--cache-read", "USD", "Default: as --input.", float)
+@option("--cache-write", "USD", "Default: as --input.", float)
+@flag("--remove", "Go back to the price that is discovered.")
 def price_model(client: Client, screen: Screen, name: str, model: str, **price: Any) -> None:
     """Say what a profile's model costs, in dollars per million tokens.
 
@@ -181,11 +175,10 @@ def price_model(client: Client, screen: Screen, name: str, model: str, **price: 
 @click.argument("place", type=click.Choice(["header", "query", "body"]))
 @click.argument("name", type=FILLED)
 @click.argument("value", type=TEXT, required=False)
-@click.option("--secret-stdin", is_flag=True, help="Read a secret value from a prompt, or a pipe.")
-@click.option("--secret-env", metavar="VARIABLE", help="Copy a secret value from this variable.")
-@click.option("--remove", is_flag=True, help="Stop sending it.")
-@with_daemon
-def extra(client: Client, screen: Screen, **options: Any) -> None:
+@flag("--secret-stdin", "Read a secret value from a prompt, or a pipe.")
+@option("--secret-env", "VARIABLE", "Copy a secret value from this variable.", str)
+@flag("--remove", "Stop sending it.")
+def extra(client: Client, screen: Screen, profile: str, place: str, name: str, **ways: Any) -> None:
     """Add a header, a query field or a body field to a profile's requests.
 
     A body's VALUE is JSON, or else text. A secret is saved in creds.json, and is never shown.
@@ -195,12 +188,39 @@ def extra(client: Client, screen: Screen, **options: Any) -> None:
       creche provider extra azure header api-key --secret-stdin
       creche provider extra openrouter body provider '{"sort": "price"}'
     """
-    Extra(**options).perform(client, screen)
+    if sum(way not in (None, False) for way in ways.values()) != 1:
+        raise click.UsageError("Give one of VALUE, --secret-stdin, --secret-env and --remove.")
+    kind, public = "headers" if place == "header" else place, _public(place, ways["value"])
+    secret = asking.given_secret(screen, name, ways["secret_env"], ways["secret_stdin"])
+
+    def decide(group: Json) -> Json:
+        old, fold = group["profiles"][profile], str.lower if place == "header" else str
+        names = (*old[kind], *old["secret_presence"][kind])
+        gone = dict.fromkeys(each for each in names if fold(each) == fold(name))
+        new = _replacing(old[kind].get(name), public)
+        patch = {kind: gone | {name: new}, "secrets": {kind: gone | {name: secret}}}
+        return {"profiles": {profile: patch}}
+
+    _edit_profile(client, profile, decide)
+    sends = "does not send" if ways["remove"] else "sends"
+    screen.report(f"{profile!r} now {sends} {name} in its {kind}.")
+
+
+def _public(place: str, value: str | None) -> object:
+    try:
+        public = orjson.loads(value) if value and place == "body" else value
+    except orjson.JSONDecodeError:
+        return value
+    if value is not None and public is None:  # a patch would take it for --remove
+        raise click.UsageError(
+            "A null cannot be saved from here. To keep a field out of requests, "
+            'write it as null in the profile\'s "body" in settings.json.'
+        )
+    return public
 
 
 @provider.command("remove")
 @_name
-@with_daemon
 def remove_profile(client: Client, screen: Screen, name: str) -> None:
     """Remove a profile and its key.
 
@@ -390,52 +410,6 @@ def _choose_model(endpoint: Endpoint, screen: Screen) -> str:
             return model
         raise ClientError("No model was named, so nothing was saved.")
     raise ClientError(f"{problem}\nName the model with -m.")
-
-
-@frozen(repr=False)
-class Extra:
-    profile: str
-    place: str
-    name: str
-    value: str | None
-    secret_stdin: bool
-    secret_env: str | None
-    remove: bool
-
-    def __attrs_post_init__(self) -> None:
-        ways = self.value is not None, self.secret_stdin, self.secret_env is not None, self.remove
-        if sum(ways) != 1:
-            raise click.UsageError("Give one of VALUE, --secret-stdin, --secret-env and --remove.")
-        if self.value is not None and self._public() is None:  # a patch would take it for --remove
-            raise click.UsageError(
-                "A null cannot be saved from here. To keep a field out of requests, "
-                'write it as null in the profile\'s "body" in settings.json.'
-            )
-
-    def perform(self, client: Client, screen: Screen) -> None:
-        kind = "headers" if self.place == "header" else self.place
-        secret = asking.given_secret(screen, self.name, self.secret_env, self.secret_stdin)
-
-        def decide(group: Json) -> Json:
-            old = group["profiles"][self.profile]
-            names = (*old[kind], *old["secret_presence"][kind])
-            gone = dict.fromkeys(filter(self._is_named, names))
-            new = _replacing(old[kind].get(self.name), self._public())
-            patch = {kind: gone | {self.name: new}, "secrets": {kind: gone | {self.name: secret}}}
-            return {"profiles": {self.profile: patch}}
-
-        _edit_profile(client, self.profile, decide)
-        sends = "does not send" if self.remove else "sends"
-        screen.report(f"{self.profile!r} now {sends} {self.name} in its {kind}.")
-
-    def _is_named(self, name: str) -> bool:
-        return name.lower() == self.name.lower() if self.place == "header" else name == self.name
-
-    def _public(self) -> object:
-        try:
-            return orjson.loads(self.value) if self.value and self.place == "body" else self.value
-        except orjson.JSONDecodeError:
-            return self.value
 
 
 def _replacing(old: object, new: object) -> object:

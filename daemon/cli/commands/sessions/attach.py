@@ -5,17 +5,18 @@ from datetime import UTC, datetime
 import click
 from attrs import asdict
 
-from daemon.cli.commands import with_daemon
-from daemon.cli.options import SESSION
+from daemon.cli.commands import Command
+from daemon.cli.options import SESSION, count_option, flag
 from daemon.cli.render import wording
 from daemon.cli.render.screen import EXIT_FAILED, EXIT_INTERRUPTED, Screen
 from daemon.cli.run.progress import Display
-from daemon.cli.run.turns import TurnRecord
+from daemon.cli.run.task import TurnRecord
 from daemon.client.api import Client
 from daemon.client.entries import Entry
-from daemon.client.errors import ClientError, Refused
+from daemon.client.errors import GONE, when_refused
+from daemon.client.events import Words
 from daemon.client.family import watch_family
-from daemon.client.follower import Follower, Update, Words
+from daemon.client.follower import Follower, Update
 from daemon.client.shapes import Session
 
 RECALLED_BY_DEFAULT = 10
@@ -24,25 +25,12 @@ ANSWER_ENTRIES_MAX = 20
 PROMPT_LINES_MAX = 8
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION)
-@click.option("-f", "--follow", is_flag=True, help="Stay for later turns too, until Ctrl-C.")
-@click.option(
-    "-n",
-    "recalled",
-    type=click.IntRange(0, RECALLED_MAX),
-    default=RECALLED_BY_DEFAULT,
-    metavar="N",
-    help="Begin with this many earlier entries.",
-    show_default=True,
-)
-@click.option(
-    "--json", "as_json", is_flag=True, help="Print a JSON line for each approval and ending."
-)
-@with_daemon
-def attach(
-    client: Client, screen: Screen, session: str, follow: bool, recalled: int, as_json: bool
-) -> int:
+@flag("-f --follow", "Stay for later turns too, until Ctrl-C.")
+@count_option("Begin with this many earlier entries.", RECALLED_BY_DEFAULT, 0, RECALLED_MAX)
+@flag("--json as_json", "Print a JSON line for each approval and ending.")
+def attach(client: Client, screen: Screen, session: str, follow: bool, count: int) -> int:
     """Watch a session until its work is done, and print its answer.
 
     The answer goes to stdout, and progress to stderr. On a terminal it asks for approvals. Ctrl-C
@@ -52,32 +40,29 @@ def attach(
       creche attach 019b2f6e-41d0
       creche attach 019b2f6e-41d0 > answer.md && echo done
     """
-    seen = client.session(client.resolve_session(session), recalled)
-    return Attachment(client, screen, seen, as_json).follow(follow)
+    seen = client.session(client.resolve_session(session), count)
+    return Attachment(client, screen, seen).follow(follow)
 
 
 class Attachment:
-    def __init__(self, client: Client, screen: Screen, session: Session, as_json: bool) -> None:
-        self._client, self._screen, self._as_json = client, screen, as_json
-        self._session, self._display = session, Display(client, screen, as_json=as_json)
+    def __init__(self, client: Client, screen: Screen, session: Session) -> None:
+        self._client, self._screen = client, screen
+        self._session, self._display = session, Display(client, screen)
         self._last_words_shown: Entry | None = None
         self._concluded: set[str | None] = set()
 
     def follow(self, stays: bool) -> int:
         session, screen = self._session, self._screen
         try:
-            self._client.record_visit(session.id)
-            screen.note(f"session {session.id} · {session.model} · {session.workspace}")
-            self._recall()
-            return self._watch(stays)
+            with when_refused(*GONE, say="The session has been deleted."):
+                self._client.record_visit(session.id)
+                screen.note(f"session {session.id} · {session.model} · {session.workspace}")
+                self._recall()
+                return self._watch(stays)
         except KeyboardInterrupt:
             screen.after_ctrl_c()
             screen.note(f"Detached. Any work goes on. To stop it: creche interrupt {session.id}")
             return EXIT_INTERRUPTED
-        except Refused as refusal:
-            if not refusal.is_gone:
-                raise
-            raise ClientError("The session has been deleted.") from None
 
     def _recall(self) -> None:
         for shortened in self._session.history.items:
@@ -128,11 +113,10 @@ class Attachment:
         self._concluded = {turn_id}
         answer, shown = self._answer(session), self._last_words_shown
         screen.end_line()
-        if self._as_json:
-            report = {"session_id": session.id, "state": state, "answer": answer}
-            more = {"outcome": outcome, "spent": session.spent}
-            screen.json(report | {name: value and asdict(value) for name, value in more.items()})
-        elif answer and not (screen.is_one_terminal and shown and shown.turn_id == turn_id):
+        report = {"session_id": session.id, "state": state, "answer": answer}
+        more = {"outcome": outcome and asdict(outcome), "spent": asdict(session.spent)}
+        screen.json(report | more)
+        if answer and not (screen.is_one_terminal and shown and shown.turn_id == turn_id):
             screen.answer(answer)
         cause = f" {outcome.detail} ({outcome.code})" if outcome else ""
         if status:

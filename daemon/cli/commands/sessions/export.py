@@ -12,8 +12,8 @@ from collections.abc import Iterator
 import click
 from markdown_it import MarkdownIt
 
-from daemon.cli.commands import with_daemon
-from daemon.cli.options import SESSION
+from daemon.cli.commands import Command
+from daemon.cli.options import SESSION, flag
 from daemon.cli.render.screen import Screen, inert, spelled_out
 from daemon.client.api import Client, session_path
 from daemon.client.decoding import Json, decode, parse
@@ -35,11 +35,11 @@ _ACTIVE = re.compile(r"<[^\s=]|\]\(|\]:|!\[")
 _PARSER = MarkdownIt("commonmark").disable("inline")
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION)
-@click.option("--json", "as_json", is_flag=True, help="Print JSON, with exact text and images.")
-@with_daemon
-def export(client: Client, screen: Screen, session: str, as_json: bool) -> None:
+# Not `as_json`, since this JSON is printed a piece at a time.
+@flag("--json is_json", "Print JSON, with exact text and images.")
+def export(client: Client, screen: Screen, session: str, is_json: bool) -> None:
     """Print a session's whole transcript, as Markdown or JSON.
 
     \b
@@ -48,8 +48,8 @@ def export(client: Client, screen: Screen, session: str, as_json: bool) -> None:
     """
     read = client.session_document(client.resolve_session(session))
     seen = decode(read, Session)
-    entries = whole_entries(client, seen.id, seen.history.high_water, with_images=as_json)
-    if as_json:
+    entries = whole_entries(client, seen.id, seen.history.high_water, with_images=is_json)
+    if is_json:
         about = json.dumps({name: read.get(name) for name in _SESSION_FIELDS})
         screen.result(f'{{"format": {FORMAT}, "session": {about}, "entries": [')
     else:
@@ -58,8 +58,8 @@ def export(client: Client, screen: Screen, session: str, as_json: bool) -> None:
         if screen.is_unread:
             return
         comma = "," if index else " "
-        screen.result(comma + json.dumps(entry) if as_json else "\n" + section(entry))
-    if as_json:
+        screen.result(comma + json.dumps(entry) if is_json else "\n" + section(entry))
+    if is_json:
         screen.result("]}")
 
 

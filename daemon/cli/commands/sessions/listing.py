@@ -8,46 +8,32 @@ from pathlib import Path
 import click
 from attrs import frozen
 
-from daemon.cli.commands import with_daemon
-from daemon.cli.options import SESSION, TEXT, json_option
+from daemon.cli.commands import Command
+from daemon.cli.options import SESSION, TEXT, count_option, flag, json_option, option
 from daemon.cli.render.screen import EXIT_FAILED, Screen, inert, mend, spelled_out
 from daemon.cli.render.wording import age, folder_name, unique_chars
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode
-from daemon.client.errors import unless_gone
+from daemon.client.errors import GONE, when_refused
 from daemon.client.link import PAGE_ITEMS_MAX
-from daemon.client.shapes import Status
+from daemon.client.shapes import Summary
 
 LISTED_BY_DEFAULT = 20
 LISTED_MAX = 1_000_000
 FOLDER_CHARS_MAX = 28
 
 _SPEAKERS = {"user": "you", "assistant": "agent", "tool_call": "call", "tool_result": "result"}
-_folder_option = click.option(
-    "-C",
-    "folder",
-    type=click.Path(file_okay=False, resolve_path=True, path_type=Path),  # it may be gone by now
-    metavar="DIR",
-    help="Only the sessions of this folder.",
-)
-_count_option = click.option(
-    "-n",
-    "count",
-    type=click.IntRange(1, LISTED_MAX),
-    default=LISTED_BY_DEFAULT,
-    metavar="N",
-    help="How many to show.",
-    show_default=True,
-)
+_ANY_FOLDER = click.Path(file_okay=False, resolve_path=True, path_type=Path)  # it may be gone
+_folder_option = option("-C folder", "DIR", "Only the sessions of this folder.", _ANY_FOLDER)
+_count_option = count_option("How many to show.", LISTED_BY_DEFAULT, 1, LISTED_MAX)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION, required=False)
 @_folder_option
 @_count_option
-@click.option("-a", "--all", "shows_all", is_flag=True, help="Show every one, archived or not.")
+@flag("-a --all shows_all", "Show every one, archived or not.")
 @json_option
-@with_daemon
 def sessions(
     client: Client,
     screen: Screen,
@@ -55,7 +41,6 @@ def sessions(
     folder: Path | None,
     count: int,
     shows_all: bool,
-    as_json: bool,
 ) -> None:
     """List the latest sessions, each with its tree of sub-agents.
 
@@ -74,28 +59,21 @@ def sessions(
     elif client.link.home.root.exists():  # looking at nothing is no reason to start a daemon
         found, has_more = _latest(client, folder, None if shows_all else count)
     documents = {document["id"]: document for document in found}
-    rows = {id: decode(document, Row) for id, document in documents.items()}
+    rows = {id: decode(document, Summary) for id, document in documents.items()}
     lines = arranged(list(rows.values()))
-    if as_json:
-        screen.json({"sessions": [documents[row.id] for row, _ in lines], "more": has_more})
-    elif not lines:
+    screen.json({"sessions": [documents[row.id] for row, _ in lines], "more": has_more})
+    if not lines:
         where = f" in {folder}" if folder else ""
-        screen.note(f"There are no sessions{where}. `creche` or `creche run` begins one.")
-    else:
-        chars, states = unique_chars(rows), _states(lines)
-        cells = (
-            (
-                row.id[:chars],
-                states[row.id],
-                age(row.activity_at),
-                _folder(row, branch, rows),
-                branch + (row.name or "(empty)"),
-            )
-            for row, branch in lines
-        )
-        screen.table(("ID", "STATE", "ACTIVE", "FOLDER", "NAME"), *cells, is_fitted=True)
-        if has_more:
-            screen.note("There are older ones: -n N, or --all.")
+        screen.aside(f"There are no sessions{where}. `creche` or `creche run` begins one.")
+        return
+    chars, states = unique_chars(rows), _states(lines)
+    table = [("ID", "STATE", "ACTIVE", "FOLDER", "NAME")]
+    for row, branch in lines:
+        where, name = _folder(row, branch, rows), branch + (row.name or "(empty)")
+        table.append((row.id[:chars], states[row.id], age(row.activity_at), where, name))
+    screen.table(*table, is_fitted=True)
+    if has_more:
+        screen.aside("There are older ones: -n N, or --all.")
 
 
 def _latest(client: Client, folder: Path | None, count: int | None) -> tuple[list[Json], bool]:
@@ -110,35 +88,23 @@ def _latest(client: Client, folder: Path | None, count: int | None) -> tuple[lis
     roots = list(islice(latest, wanted))
     found = roots[:count]
     for root in roots[:count]:
-        with unless_gone():
+        with when_refused(*GONE):
             if root["has_children"]:
                 found += client.link.listing("/sessions", family_id=root["id"])
     return found, len(roots) == wanted
 
 
-@frozen
-class Row:
-    id: str
-    name: str
-    workspace: str
-    parent_id: str | None
-    activity_at: datetime | None
-    closed: bool
-    status: Status
-    outstanding: bool
-
-    @property
-    def state(self) -> str:
-        if self.status.blocking_reason:
-            return "asking" if self.status.question else "blocked"
-        if self.status.run_id:
-            return "working"
-        return "waiting" if self.outstanding else "closed" if self.closed else "idle"
+def _state(row: Summary) -> str:
+    if row.status.blocking_reason:
+        return "asking" if row.status.question else "blocked"
+    if row.status.run_id:
+        return "working"
+    return "waiting" if row.outstanding else "closed" if row.closed else "idle"
 
 
 def _tree(
-    row: Row, children: Mapping[str | None, list[Row]], branch: str = "", trunk: str = ""
-) -> Iterator[tuple[Row, str]]:
+    row: Summary, children: Mapping[str | None, list[Summary]], branch: str = "", trunk: str = ""
+) -> Iterator[tuple[Summary, str]]:
     """Each row below its parent, with the lines that lead to it."""
     yield row, branch
     below = children.get(row.id, [])
@@ -147,44 +113,39 @@ def _tree(
         yield from _tree(child, children, trunk + own, trunk + onward)
 
 
-def arranged(rows: list[Row]) -> list[tuple[Row, str]]:
+def arranged(rows: list[Summary]) -> list[tuple[Summary, str]]:
     """Roots stay in their order, and children come oldest first."""
-    children: dict[str | None, list[Row]] = {}
+    children: dict[str | None, list[Summary]] = {}
     for row in sorted(rows, key=lambda row: row.id):
         children.setdefault(row.parent_id, []).append(row)
     return [line for row in rows if row.parent_id is None for line in _tree(row, children)]
 
 
-def _states(lines: list[tuple[Row, str]]) -> dict[str, str]:
+def _states(lines: list[tuple[Summary, str]]) -> dict[str, str]:
     """An idle session waits while any below it has work, for their results will wake it."""
     states, awaiting = {}, set[str | None]()
     for row, _ in reversed(lines):
-        states[row.id] = "waiting" if row.state == "idle" and row.id in awaiting else row.state
+        own = _state(row)
+        states[row.id] = "waiting" if own == "idle" and row.id in awaiting else own
         if states[row.id] not in ("idle", "closed"):
             awaiting.add(row.parent_id)
     return states
 
 
-def _folder(row: Row, branch: str, rows: Mapping[str, Row]) -> str:
+def _folder(row: Summary, branch: str, rows: Mapping[str, Summary]) -> str:
     if branch and rows[row.parent_id or ""].workspace == row.workspace:
         return ""
     name = folder_name(row.workspace)
     return name if len(name) <= FOLDER_CHARS_MAX else "…" + name[1 - FOLDER_CHARS_MAX :]
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("words", type=TEXT, metavar="WORD...", nargs=-1, required=True)
 @_folder_option
 @_count_option
 @json_option
-@with_daemon
 def search(
-    client: Client,
-    screen: Screen,
-    words: tuple[str, ...],
-    folder: Path | None,
-    count: int,
-    as_json: bool,
+    client: Client, screen: Screen, words: tuple[str, ...], folder: Path | None, count: int
 ) -> int:
     """Search every transcript, newest first.
 
@@ -200,15 +161,14 @@ def search(
     every = client.link.listing("/search", query=query, workspace=workspace, limit=limit)
     found = list(islice(every, count + 1))
     found, has_more = found[:count], len(found) > count
-    if as_json:
-        screen.json({"hits": found, "more": has_more})
-    elif found:
+    screen.json({"hits": found, "more": has_more})
+    if found:
         lines = _lines([decode(document, Hit) for document in found])
         screen.report(*(screen.fitted_result(spelled_out(line)) for line in lines))
         if has_more:
-            screen.note("There are older ones: -n N.")
+            screen.aside("There are older ones: -n N.")
     else:
-        screen.note("Nothing matches. Only whole words are found, and punctuation is left out.")
+        screen.aside("Nothing matches. Only whole words are found, and punctuation is left out.")
     return 0 if found else EXIT_FAILED
 
 

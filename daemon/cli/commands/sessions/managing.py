@@ -6,25 +6,24 @@ from collections.abc import Sequence
 import click
 
 from daemon.cli import asking
-from daemon.cli.commands import with_daemon
+from daemon.cli.commands import Command
 from daemon.cli.opening import reload_session
-from daemon.cli.options import FILLED, SESSION, json_option
+from daemon.cli.options import FILLED, SESSION, flag, json_option, option
 from daemon.cli.render.screen import EXIT_FAILED, Screen, spelled_out
 from daemon.cli.render.wording import counted
 from daemon.client.api import Client, new_id
-from daemon.client.errors import ClientError, Refused, Unavailable, unless_gone
+from daemon.client.errors import GONE, ClientError, Unavailable, when_refused
 from daemon.client.family import Family, read_family, watch_family
 
 POSITION_MAX = 2**52
 STOP_SECONDS_MAX = 10.0
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION)
-@click.option("--only", is_flag=True, help="Spare its sub-agents, whose results will wake it.")
+@flag("--only", "Spare its sub-agents, whose results will wake it.")
 @json_option
-@with_daemon
-def interrupt(client: Client, screen: Screen, session: str, only: bool, as_json: bool) -> int:
+def interrupt(client: Client, screen: Screen, session: str, only: bool) -> int:
     """Stop a session and its sub-agents.
 
     It withdraws their waiting messages, and returns once they have stopped. `creche continue` has
@@ -36,13 +35,11 @@ def interrupt(client: Client, screen: Screen, session: str, only: bool, as_json:
     stopper, session_id = _Stopper(client), client.resolve_session(session)
     working = stopper.stop(session_id, only)
     interrupted, withdrawn = list(stopper.interrupted), stopper.withdrawn
-    if as_json:
-        report = {"interrupted": interrupted, "withdrawn": withdrawn, "still_working": working}
-        screen.json({"session_id": session_id} | report)
-    else:
-        lines = [f"Interrupted {each}." for each in interrupted]
-        lines += [f"Withdrew {counted(len(withdrawn), 'waiting message')}."] * bool(withdrawn)
-        screen.report(*lines or ["Nothing was running."])
+    report = {"interrupted": interrupted, "withdrawn": withdrawn, "still_working": working}
+    screen.json({"session_id": session_id} | report)
+    lines = [f"Interrupted {each}." for each in interrupted]
+    lines += [f"Withdrew {counted(len(withdrawn), 'waiting message')}."] * bool(withdrawn)
+    screen.report(*lines or ["Nothing was running."])
     for each in working:
         screen.error(f"{each} still has work. `creche attach {each}` shows what holds it.")
     return EXIT_FAILED if working else 0
@@ -59,7 +56,7 @@ class _Stopper:
 
     def ask(self, session_id: str) -> str | None:
         """Returns the run that it was in, if any."""
-        with unless_gone():
+        with when_refused(*GONE):
             seen = self._client.session(session_id)
             run_id = seen.status.run_id
             order = self._input_orders.setdefault(session_id, seen.input_order)
@@ -89,15 +86,12 @@ class _Stopper:
                     self.ask(session_id)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("prefixes", type=SESSION, metavar="SESSION...", nargs=-1, required=True)
-@click.option("-y", "--yes", is_flag=True, help="Do not ask. A script must give this.")
-@click.option("--force", is_flag=True, help="Interrupt those that are working.")
+@flag("-y --yes", "Do not ask. A script must give this.")
+@flag("--force", "Interrupt those that are working.")
 @json_option
-@with_daemon
-def rm(
-    client: Client, screen: Screen, prefixes: tuple[str, ...], yes: bool, force: bool, as_json: bool
-) -> int:
+def rm(client: Client, screen: Screen, prefixes: tuple[str, ...], yes: bool, force: bool) -> int:
     """Delete sessions and their sub-agents, for good.
 
     Their forks stay, and so do the files in their folders.
@@ -128,10 +122,8 @@ def rm(
             screen.error(f"Could not delete {family.head_id}: {error}{doubt}")
         else:
             deleted += sorted(_members(family))
-            if not as_json:
-                screen.report(f"Deleted {_described(family)}.")
-    if as_json:
-        screen.json({"deleted": deleted, "failed": failed})
+            screen.report(f"Deleted {_described(family)}.")
+    screen.json({"deleted": deleted, "failed": failed})
     return EXIT_FAILED if failed else 0
 
 
@@ -163,37 +155,26 @@ def _delete(client: Client, agreed: Family, force: bool) -> None:
     if not _members(family) <= _members(agreed):
         raise ClientError("It has a new sub-agent. Try again.")
     _require_rest(family, force)
-    try:
+    with when_refused(412, say="It has just been changed by someone else. Try again."):
         if not (family.descendants or force):
             client.delete_session(seen)  # which the daemon refuses if work has just come
         elif (result := client.delete_subtree(seen))["state"] != "complete":
             left = (f"\n  {row['id']}: {row['reason']['detail']}" for row in result["remaining"])
             raise ClientError(f"Some of it is left. Try again.{''.join(left)}")
-    except Refused as refusal:
-        if refusal.status != 412:
-            raise
-        raise ClientError("It has just been changed by someone else. Try again.") from None
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION)
-@click.option(
-    "--at",
-    "position",
-    type=click.IntRange(1, POSITION_MAX),
-    metavar="POSITION",
-    help="Copy up to here, as `search` and `export` number it. Default: the end.",
+@option(
+    "--at position",
+    "POSITION",
+    "Copy up to here, as `search` and `export` number it. Default: the end.",
+    click.IntRange(1, POSITION_MAX),
 )
-@click.option("--name", type=FILLED, metavar="NAME", help="The copy's name.")
+@option("--name", "NAME", "The copy's name.", FILLED)
 @json_option
-@with_daemon
 def fork(
-    client: Client,
-    screen: Screen,
-    session: str,
-    position: int | None,
-    name: str | None,
-    as_json: bool,
+    client: Client, screen: Screen, session: str, position: int | None, name: str | None
 ) -> None:
     """Copy a conversation into a new session, and print its ID.
 
@@ -212,15 +193,12 @@ def fork(
     at, checkpoint_id = checkpoint
     copy = client.fork_session(new_id(), source.id, checkpoint_id, name)
     screen.note(f"Copied the conversation up to position {at} of {end}.")
-    if as_json:
-        screen.json({"session_id": copy.id, "source_id": source.id, "position": at})
-    else:
-        screen.result(copy.id)
+    screen.json({"session_id": copy.id, "source_id": source.id, "position": at})
+    screen.result(copy.id)
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("session", type=SESSION, required=False)
-@with_daemon
 def reload(client: Client, screen: Screen, session: str | None) -> int:
     """Bring sessions' skills and MCP servers up to date.
 
@@ -238,7 +216,8 @@ def reload(client: Client, screen: Screen, session: str | None) -> int:
     status = 0
     for session_id in session_ids:
         try:
-            reload_session(client, screen, session_id)
+            with when_refused("session_busy", say="It is busy. Try again when it is idle."):
+                reload_session(client, screen, session_id)
         except ClientError as error:
             screen.error(f"{session_id} was not reloaded. {error}")
             status = EXIT_FAILED

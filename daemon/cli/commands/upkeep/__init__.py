@@ -3,15 +3,13 @@
 import click
 from click.shell_completion import get_completion_class
 
-from daemon.cli.commands import with_home
+from daemon.cli.commands import Command
 from daemon.cli.render.screen import Screen
-from daemon.home import Home
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("shell", type=click.Choice(["bash", "zsh", "fish"]))
-@with_home
-def completion(home: Home, screen: Screen, shell: str) -> None:
+def completion(screen: Screen, shell: str) -> None:
     """Print a shell's script for completion with Tab.
 
     It completes commands, options and, while the daemon runs, session IDs.

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import click
 
-from daemon.cli.commands import with_home
+from daemon.cli.commands import Command
 from daemon.cli.options import json_option
 from daemon.cli.render.screen import Screen
 from daemon.cli.render.wording import counted
@@ -32,11 +32,10 @@ PAGES_AT_A_TIME = 1024
 SETTINGS_SECONDS_MAX = 10.0
 
 
-@click.command()
+@click.command(cls=Command)
 @click.argument("destination", type=click.Path(path_type=Path))
 @json_option
-@with_home
-def backup(home: Home, screen: Screen, destination: Path, as_json: bool) -> None:
+def backup(home: Home, screen: Screen, destination: Path) -> None:
     """Save every session, setting and key in one private archive.
 
     DESTINATION is a new .tar.gz file, or a folder to make one in. The daemon may go on working.
@@ -70,11 +69,9 @@ def backup(home: Home, screen: Screen, destination: Path, as_json: bool) -> None
         ) from None
     sync_directory(path.parent)
     size, root = path.stat().st_size, shlex.quote(str(home.root))
-    if as_json:
-        screen.json({"path": str(path), "bytes": size, "sessions": sessions})
-        return
+    screen.json({"path": str(path), "bytes": size, "sessions": sessions})
     screen.result(str(path))
-    screen.note(
+    screen.aside(
         f"Saved {counted(sessions, 'session')} in {size / 2**20:,.2f} MiB, with your API keys. "
         f"To restore:\n  creche stop && mv {root} {root}.old\n"
         f"  mkdir -m 700 {root} && tar -xzf {shlex.quote(str(path))} -C {root}"

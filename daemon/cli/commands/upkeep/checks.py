@@ -15,12 +15,12 @@ import trio
 from attrs import frozen
 
 from daemon.claim import KEY_BYTES
-from daemon.cli.commands.daemon.service import HEADLINES, look
+from daemon.cli.commands.daemon import service, status
 from daemon.cli.render.advice import update_command
 from daemon.cli.render.wording import counted
 from daemon.client.api import Client
-from daemon.client.errors import ClientError, NoDaemon, Unavailable
-from daemon.client.link import Link, attach
+from daemon.client.errors import ClientError, NoDaemon
+from daemon.client.link import Link
 from daemon.home import Home
 from daemon.http.routes.server import BUILD
 from daemon.supervisor import SCHEMAS
@@ -41,7 +41,6 @@ from store.tables import search
 SQLITE_MIN = (3, 35)
 FREE_BYTES_MIN = 16 * 2**20
 FREE_BYTES_WANTED = 512 * 2**20
-DAEMON_SECONDS_MAX = 5.0
 PROVIDER_SECONDS_MAX = 10.0
 CALL_MS_MAX = 20_000
 CELL = "await shell('echo $((6 * 7))')"  # Which takes each kind of process that a kernel has.
@@ -161,32 +160,29 @@ def _database(home: Home) -> Finding:
 
 
 def _daemon(home: Home) -> Finding:
-    if not home.is_locked():
-        if holder := home.holder():
-            problem = f"The last one (pid {holder.pid}) died, and none is running."
-            return Finding(
-                "warning", problem, "`creche logs` may say why. `creche` starts another."
-            )
+    report = status.look(home)
+    if (state := report["state"]) == "stopped" and (holder := home.holder()):
+        problem = f"The last one (pid {holder.pid}) died, and none is running."
+        return Finding("warning", problem, "`creche logs` may say why. `creche` starts another.")
+    if state == "stopped":
         return Finding("ok", "not running; it starts when it is needed")
-    if (record := home.live_record()) is None:
+    if state == "starting":
         return Finding("warning", "It is starting.", "If that lasts, see `creche logs`.")
-    try:
-        server = attach(record, DAEMON_SECONDS_MAX)
-    except ClientError as error:
-        return Finding("failed", str(error), _RESTART if isinstance(error, Unavailable) else None)
-    if server.state != "ready":
+    if state == "draining":
         return Finding("warning", "It is stopping.", "If that lasts, run `creche stop`.")
-    if server.build != BUILD:
-        return Finding("warning", f"It is release {server.build}, and this is {BUILD}.", _RESTART)
-    return Finding("ok", f"pid {record.pid}, at {record.url}")
+    if state != "ready":
+        return Finding("failed", report["problem"], _RESTART if state == "unresponsive" else None)
+    if (build := report["build"]) != BUILD:
+        return Finding("warning", f"It is release {build}, and this is {BUILD}.", _RESTART)
+    return Finding("ok", f"pid {report['pid']}, at {report['url']}")
 
 
 def _service(home: Home) -> Finding:
-    report = look(home)
+    report = service.look(home)
     if (state := report["state"]) == "absent":
         return Finding("skipped", "none is installed, so nothing starts the daemon at login")
     if state in ("bypassed", "unknown"):
-        return Finding("warning", HEADLINES[state], "See `creche service status`.")
+        return Finding("warning", service.HEADLINES[state], "See `creche service status`.")
     if not report["starts_at_login"]:
         return Finding("warning", "It does not start at login.", "creche service install")
     return Finding("ok", f"{state}, under {report['manager']}")

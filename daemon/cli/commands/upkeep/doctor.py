@@ -3,17 +3,16 @@
 import click
 from attrs import asdict
 
-from daemon.cli.commands import with_home
-from daemon.cli.options import json_option
+from daemon.cli.commands import Command
+from daemon.cli.options import flag, json_option
 from daemon.cli.render.screen import EXIT_FAILED, Screen
 from daemon.home import Home
 
 
-@click.command()
-@click.option("--offline", is_flag=True, help="Do not ask the provider.")
+@click.command(cls=Command)
+@flag("--offline", "Do not ask the provider.")
 @json_option
-@with_home
-def doctor(home: Home, screen: Screen, offline: bool, as_json: bool) -> int:
+def doctor(home: Home, screen: Screen, offline: bool) -> int:
     """Check this installation, and say how to mend what is wrong.
 
     It changes nothing. It asks the default profile's endpoint for its list of models, which costs
@@ -28,13 +27,12 @@ def doctor(home: Home, screen: Screen, offline: bool, as_json: bool) -> int:
     checks = []
     for name, finding in findings(home, offline):
         checks.append({"name": name, **asdict(finding)})
-        if not as_json:
+        if not screen.wants_json:
             state = finding.state.upper() if finding.state == "failed" else finding.state
             remedy = [f"{'':<19}{finding.remedy}"] if finding.remedy else []
             screen.report(f"{state:<9}{name:<10}{finding.detail}", *remedy)
             screen.hint("Checking…")
     screen.end_line()
     is_well = all(check["state"] != "failed" for check in checks)
-    if as_json:
-        screen.json({"ok": is_well, "checks": checks})
+    screen.json({"ok": is_well, "checks": checks})
     return 0 if is_well else EXIT_FAILED

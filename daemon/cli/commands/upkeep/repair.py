@@ -12,7 +12,7 @@ import trio
 from attrs import asdict
 
 from daemon.claim import HomeTaken, StartupError, claim
-from daemon.cli.commands import with_home
+from daemon.cli.commands import Command
 from daemon.cli.options import json_option
 from daemon.cli.render.screen import EXIT_FAILED, Screen
 from daemon.client.errors import ClientError
@@ -38,10 +38,9 @@ _CONTENTS = {
 }
 
 
-@click.command()
+@click.command(cls=Command)
 @json_option
-@with_home
-def repair(home: Home, screen: Screen, as_json: bool) -> int:
+def repair(home: Home, screen: Screen) -> int:
     """Mend a damaged database.
 
     It copies all that can be read into a new file, with every index made afresh, keeps the old
@@ -62,9 +61,8 @@ def repair(home: Home, screen: Screen, as_json: bool) -> int:
     except (OSError, sqlite3.Error) as error:
         detail = "It needs room for a second copy of the database."
         raise ClientError(f"The repair failed, and nothing was lost: {error}. {detail}") from None
-    if as_json:
-        screen.json({"repaired": bool(kept), "kept": kept and str(kept), "lost": asdict(losses)})
-    elif kept is None:
+    screen.json({"repaired": bool(kept), "kept": kept and str(kept), "lost": asdict(losses)})
+    if kept is None:
         screen.result("The database is sound. Nothing was changed.")
     else:
         verdict = "These are missing:" if losses.tables else "Nothing is missing."
