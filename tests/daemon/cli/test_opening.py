@@ -1,11 +1,8 @@
 """The session that `creche run` makes or carries on: its environment, model and folder."""
 
-import os
 import shlex
-import sys
 
 import pytest
-import trio
 
 from tests.support.api import Session
 from tests.support.model import obliging
@@ -25,21 +22,6 @@ async def test_an_environment_that_is_too_large_is_not_swapped_for_the_daemons(c
     run = await creche("run", "hi", **{f"BULK_{n}": "é" * 50_000 for n in range(2)})
     assert run.status == 1 and "too large" in run.err
     assert (await api.get("/sessions"))["items"] == []
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize(
-    ("own", "foreign"), [("VIRTUAL_ENV", "CONDA_PREFIX"), ("CONDA_PREFIX", "VIRTUAL_ENV")]
-)
-async def test_the_daemon_has_no_python_environment_but_its_own(
-    creche, model, elsewhere, own, foreign
-):
-    model.script, kept = obliging, f"{sys.prefix}/bin{os.pathsep}/usr/bin"
-    variables = {own: sys.prefix, foreign: str(elsewhere), "PATH": f"{elsewhere}/bin:{kept}"}
-    await creche("run", "hi", OPENAI_BASE_URL=model.url, **variables)
-    inherited = await trio.Path(f"/proc/{creche.home.live_record().pid}/environ").read_text()
-    assert {f"PATH={kept}", f"{own}={sys.prefix}"} <= set(inherited.split("\0"))
-    assert str(elsewhere) not in inherited
 
 
 async def test_a_session_is_moved_and_given_another_model(creche, api, model, elsewhere):
@@ -84,14 +66,3 @@ async def test_the_printed_command_mends_a_wrong_model(creche, model, is_first_r
     assert run.status == 1 and ("New sessions get tpyo too" in run.err) == is_first_run
     (command,) = (line for line in run.err.splitlines() if "-m MODEL" in line)
     assert (await creche(*shlex.split(command.replace("MODEL", "scripted"))[1:])).status == 0
-
-
-@pytest.mark.parametrize("command", [("run", "hi"), ("chat",)])
-@pytest.mark.parametrize(
-    ("options", "complaint"),
-    [(("-c", "-s", "019b"), "Leave out one"), (("-m", "caf\udce9"), "not UTF-8")],
-)
-async def test_run_and_chat_refuse_the_same_options(creche, command, options, complaint):
-    refused = await creche(*command, *options)
-    assert refused.status == 2 and complaint in refused.err
-    assert not creche.home.root.exists()

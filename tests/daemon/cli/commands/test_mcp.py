@@ -37,6 +37,10 @@ def witness(tmp_path):
     return Witness(tmp_path / "starts")
 
 
+async def definitions(api):
+    return (await api.get("/settings", group="mcp"))["definitions"]
+
+
 def write(path, servers):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"mcpServers": servers}))
@@ -46,10 +50,6 @@ def write(path, servers):
 async def paste(creche, servers, *options, **variables):
     data = servers if isinstance(servers, bytes) else json.dumps({"mcpServers": servers}).encode()
     return await creche("mcp", "import", "-", "--no-check", *options, piped=data, **variables)
-
-
-async def definitions(api):
-    return (await api.get("/settings", group="mcp"))["definitions"]
 
 
 def has_tool(request):

@@ -2,10 +2,6 @@
 
 import json
 
-import click
-import pytest
-
-from daemon.cli import main
 from tests.support.model import Model, obliging
 from tests.support.model_request import respond
 
@@ -14,17 +10,6 @@ class Catalogue(Model):
     async def _list_models(self, peer):
         rows = [{"id": "gpt-4o"}, {"id": "odd\x1b[2J\nname", "context_length": 4096}]
         await respond(peer, 200, {"data": rows + [{"id": f"z{n:03}"} for n in range(250)]})
-
-
-def leaves(command):
-    yield command
-    for child in command.commands.values() if isinstance(command, click.Group) else ():
-        yield from leaves(child)
-
-
-@pytest.mark.parametrize("name", sorted(main.commands))
-def test_each_command_has_an_example(name):
-    assert all(f"creche {name}" in command.help for command in leaves(main.commands[name].load()))
 
 
 async def test_a_newcomer_gets_from_provider_add_to_an_answer(creche, model):

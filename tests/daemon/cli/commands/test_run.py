@@ -12,8 +12,37 @@ from tests.support.api import Session, new_id
 from tests.support.cli import TERMINAL
 from tests.support.model import obliging
 
-HOSTILE = "a\x1b[2Jb\x1b]52;c;aGk=\x07c\x9b1md\re\x08f\x1b"
 ONE_TERMINAL = {"stdout": TERMINAL, "stderr": TERMINAL}
+HOSTILE = "a\x1b[2Jb\x1b]52;c;aGk=\x07c\x9b1md\re\x08f\x1b"
+
+
+@pytest.mark.parametrize(("name", "cost"), [("scripted", ""), ("gpt-4o", " · $0.0325")])
+async def test_a_run_ends_with_its_tokens_and_any_known_cost(creche, api, model, name, cost):
+    run = await creche.start("run", "-m", name, "hi")
+    request = await model.asked()
+    await request.text("Hello")
+    await request.finish(usage={"prompt_tokens": 9000, "completion_tokens": 1000})
+    assert (await run.ended()).err.endswith(f"\nUsed so far: 9,000 tokens in, 1,000 out{cost}\n")
+
+
+@pytest.mark.parametrize(
+    ("status", "message", "advised"),
+    [
+        (401, "No", {"--key-stdin"}),
+        (402, "No", {"--key-stdin", "Add credit"}),
+        (404, "No", {"-m MODEL", '"endpoint"'}),
+        (400, "scripted is not a valid model", {"-m MODEL"}),
+        (308, "No", {'"endpoint"'}),
+        (400, "The prompt is too long", {"-m MODEL", "larger context"}),
+        (429, "No", set()),
+        (503, "No", set()),
+    ],
+)
+async def test_advice_fits_the_failure(creche, api, model, quick_retries, status, message, advised):
+    model.script = lambda request: request.refuse(status, message)
+    run = await creche("run", "hi")
+    known = ("--key-stdin", "Add credit", "-m MODEL", '"endpoint"', "larger context")
+    assert run.status == 1 and {words for words in known if words in run.err} == advised
 
 
 async def test_the_answer_is_alone_on_stdout_and_progress_is_on_stderr(
@@ -161,6 +190,7 @@ async def test_an_unusable_prompt_starts_nothing(creche, home, model, size, comp
 
 
 async def test_a_wait_for_stdin_is_explained(creche, api, model):
+    creche.hurried["daemon.cli.asking.UNEXPLAINED_WAIT_SECONDS_MAX"] = 0.05
     model.script = obliging
     run = await creche.start("run", "hi", streams={"stdin": subprocess.PIPE})
     await run.says("< /dev/null")
@@ -252,3 +282,12 @@ async def test_a_session_keeps_the_folder_and_model_that_it_began_with(
     assert f"other · {tmp_path.resolve()}\n" in run.err
     assert model.requests[-1].body["model"] == "other"
     assert model.requests[-1].said("user") == ["one", "two"]
+
+
+async def test_continue_takes_the_latest_session_of_this_folder(creche, session, model, elsewhere):
+    model.script = obliging
+    refused = await creche("run", "--continue", "hi", cwd=elsewhere)
+    assert refused.status == 1 and f"no session in {elsewhere}" in refused.err
+    latest = await session.api.create((await session.read())["workspace"])
+    await session.api.create(elsewhere)
+    assert (await creche.json("run", "--continue", "hi"))["session_id"] == latest.id

@@ -3,27 +3,8 @@
 import re
 import shlex
 
-import click
-import pytest
-
-from daemon.cli.options import COUNT, DOLLARS, DURATION
 from tests.support.model import obliging
 from tests.support.policy import set_policy
-
-
-@pytest.mark.parametrize(
-    ("kind", "good", "bad"),
-    [
-        (DURATION, {"90s": 90, "1H30m": 5400, "1.5d": 129600, "5 min": 300, "0": 0}, "10 -1s 5ms"),
-        (COUNT, {"50": 50, "200k": 200_000, "1.5M": 1_500_000, "1,000": 1000}, "1.5 1,5 -1 inf"),
-        (DOLLARS, {"5": 5, "$0.50": 0.5, ".5": 0.5}, "nan 1,5 -1 $"),
-    ],
-)
-def test_quantities_are_read_as_people_type_them(kind, good, bad):
-    assert {text: kind(text) for text in good} == good
-    for text in bad.split():
-        with pytest.raises(click.BadParameter):
-            kind(text)
 
 
 async def test_the_daemons_policy_is_set_shown_and_reset(creche, api, workspace):
@@ -82,14 +63,3 @@ async def test_a_bad_pattern_sends_no_prompt_and_leaves_no_session(creche, api, 
     run = await creche("run", "--deny", "git push", "hi")
     assert run.status == 1 and "shell(git status*)" in run.err
     assert (await api.get("/sessions"))["items"] == model.requests == []
-
-
-async def test_a_run_says_that_tools_are_unconfined_until_that_is_dismissed(creche, model, home):
-    model.script = obliging
-    run = await creche("run", "hi", OPENAI_BASE_URL=model.url, CRECHE_BWRAP=str(home / "absent"))
-    assert run.err.count("unconfined") == 1 and "unconfined" not in run.progress
-    notice = re.search(r"creche dismiss (\S+)", run.err)[1]
-    await creche("dismiss", notice)
-    assert "unconfined" not in (await creche("run", "hi")).err
-    await creche("dismiss", notice, "--undo")
-    assert "unconfined" in (await creche("status")).out

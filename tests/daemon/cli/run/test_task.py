@@ -133,6 +133,7 @@ async def test_a_stream_that_overflows_is_started_over(creche, api, model, monke
     assert (await run.ended()).out == "Thanks.\n"
 
 
+@pytest.mark.usefixtures("quick_restarts")
 async def test_a_family_is_followed_through_a_crash(creche, model):
     run = await delegating(creche, model, "a", OPENAI_BASE_URL=model.url)
     await model.asked("a")
@@ -144,6 +145,7 @@ async def test_a_family_is_followed_through_a_crash(creche, model):
     assert (run.status, run.out) == (0, "It was cut short.\n")
 
 
+@pytest.mark.usefixtures("quick_restarts")
 async def test_a_woken_turn_that_a_crash_cuts_is_a_failure(creche, model):
     run = await delegating(creche, model, "a", OPENAI_BASE_URL=model.url)
     await (await model.asked("a")).answer("done")
@@ -196,6 +198,7 @@ async def test_ctrl_c_spares_somebody_elses_later_turn(creche, api, model):
 
 
 async def test_ctrl_c_names_a_child_that_will_not_stop(creche, api, model, tools_may_return):
+    creche.hurried["daemon.cli.run.task.INTERRUPT_SECONDS_MAX"] = 0.5
     run = await creche.start("run", "boss")
     request = await model.asked("boss")
     child = await Session(api, run.session_id).spawn("a")

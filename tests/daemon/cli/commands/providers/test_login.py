@@ -131,6 +131,7 @@ async def test_ctrl_c_cancels_the_flow(creche, api, issuer):
     socket.create_server(("127.0.0.1", port)).close()  # its listener has gone
 
 
+@pytest.mark.usefixtures("quick_restarts")
 async def test_a_login_that_a_crash_cuts_short_says_so(creche, issuer):
     login = await creche.start(*at(issuer))
     await url_of(login)

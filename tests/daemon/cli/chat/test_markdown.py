@@ -1,18 +1,12 @@
-"""The parts of the chat that need no terminal."""
+"""Markdown that streams into a scrollback."""
 
-import json
 import random
 import re
-import subprocess
-import sys
 
 import pytest
 
-from daemon.cli.chat import drafts, markdown, slash
-from daemon.cli.chat.drafts import Attachments, Image, check
+from daemon.cli.chat import markdown
 from daemon.cli.chat.markdown import Stream
-from daemon.client.errors import ClientError
-from tests.support.daemons import ROOT
 
 BLOCKS = [
     "A paragraph with **bold**, `code` and 漢字 that is long enough to be wrapped twice over.\n",
@@ -74,42 +68,3 @@ def test_a_table_too_wide_for_the_terminal_becomes_records():
     source = "| aaaaaaaaaa | b | cccccccccc | d |\n|-|-|-|-|\n| 1 | 2222222222 | 3 | 4444444444 |"
     shown = [line.plain[2:] for line in streamed([source], 39)[1:]]
     assert shown == ["aaaaaaaaaa: 1", "b: 2222222222", "cccccccccc: 3", "d: 4444444444"]
-
-
-def test_the_history_is_bounded_and_survives_a_torn_line(tmp_path, monkeypatch):
-    monkeypatch.setattr(drafts, "HISTORY_ENTRIES_MAX", 8)
-    monkeypatch.setattr(drafts, "HISTORY_BYTES_MAX", 200)
-    (path := tmp_path / "history").write_text('"old"\n"tor')
-    kept = drafts.PrivateHistory(path, pytest.fail)
-    kept.remember("two\nlines")
-    assert list(kept.load_history_strings()) == ["two\nlines", "old"]
-    for text in [*map(str, range(20)), *(letter * 40 for letter in "abcdefg")]:
-        kept.remember(text)
-        lines = path.read_text().splitlines()
-        assert len(lines) <= 8 and path.stat().st_size <= 200 and json.loads(lines[-1]) == text
-
-
-def test_a_message_with_too_many_images_is_refused_before_it_is_sent():
-    attachments = Attachments()
-    markers = [attachments.add(Image("image/png", b"")) for _ in range(11)]
-    check(attachments.message(" ".join(markers[1:])))
-    with pytest.raises(ClientError, match="10 images"):
-        check(attachments.message(" ".join(markers)))
-
-
-@pytest.mark.parametrize("text", ["/etc/hosts is wrong", " /new", "what does /new do?"])
-def test_what_only_looks_like_a_command_is_a_message(text):
-    assert slash.parse(text) is None
-
-
-def test_the_manual_names_every_command_and_key():
-    manual = (ROOT / "docs/chat.md").read_text()
-    assert [name for name in slash.COMMANDS if f"`/{name}" not in manual] == []
-    assert [key for key in slash.KEYS if f"| {key}" not in manual] == []
-
-
-def test_other_commands_and_the_daemon_load_none_of_the_chat():
-    code = "import sys, daemon.cli.commands.run, daemon.process; print(*sys.modules)"
-    loaded = subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split()
-    ours = ("prompt_toolkit", "rich", "daemon.cli.chat.")
-    assert [name for name in loaded if name.startswith(ours)] == []

@@ -1,0 +1,57 @@
+"""`creche doctor`"""
+
+import json
+import os
+import re
+import sqlite3
+from contextlib import closing
+from functools import partial
+
+import trio
+
+
+async def examined(creche, *options, **variables):
+    doctor = await creche("doctor", "--json", *options, **variables)
+    report = json.loads(doctor.out)
+    assert doctor.status == (0 if report["ok"] else 1) and "sk-secret" not in doctor.out
+    return {c["name"]: f"{c['state']}: {c['detail']} {c['remedy']}" for c in report["checks"]}
+
+
+async def test_the_doctor_passes_a_sound_home_and_asks_the_provider(creche, api, model):
+    await api.use_model(model.url, api_key="sk-secret")
+    found = await examined(creche)
+    for name in ("sqlite", "home", "database", "daemon", "settings", "provider"):
+        assert found[name].startswith("ok"), found[name]
+    await api.use_model(model.url, model="mistyped")
+    assert re.match("warning.*-m MODEL", (await examined(creche))["provider"])
+
+
+async def test_the_doctor_names_each_fault_with_its_way_out(creche, daemon, api, home, nursery):
+    async def refuse(stream):
+        asked.append(await stream.receive_some())
+        await stream.send_all(b"HTTP/1.1 401 sk-secret\r\nContent-Length: 0\r\n\r\n")
+
+    asked = []
+    (listener,) = await nursery.start(partial(trio.serve_tcp, refuse, 0, host="127.0.0.1"))
+    await api.use_model(f"http://127.0.0.1:{listener.socket.getsockname()[1]}", api_key="sk-secret")
+    await daemon.stop()
+    saved = creche.saved("settings.json") | {"policy": {"sandbox": "required"}}
+    saved["mcp"] = {"definitions": {"m": {"transport": "stdio", "command": "no-such-program"}}}
+    (home / "settings.json").write_text(json.dumps(saved))
+    (home / "creds.json").chmod(0o644)
+    with closing(sqlite3.connect(home / "creche.db")) as db, db:
+        db.execute("UPDATE migrations SET version = 99")
+    found = await examined(creche, CRECHE_BWRAP="no-such-program")
+    assert re.match(r"failed.*chmod go-rwx \S+creds.json$", found["home"])
+    assert re.match("failed.*Upgrade creche", found["database"])
+    assert re.match("failed.*requires a sandbox", found["sandbox"])
+    assert re.match("warning.*not installed.*mcp remove m", found["mcp"])
+    assert re.match("failed.*401.*--key-stdin", found["provider"])
+    assert (await examined(creche, "--offline"))["provider"].startswith("skipped")
+    assert len(asked) == 1 and not creche.home.is_locked()
+
+    (home / "settings.json").write_text("{")
+    os.truncate(home / "creche.db", 8192)
+    found = await examined(creche)
+    assert re.match("failed.*Correct it", found["settings"])
+    assert re.match("failed.*creche repair", found["database"])
