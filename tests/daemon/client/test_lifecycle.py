@@ -40,7 +40,7 @@ async def test_two_runs_at_once_on_a_cold_home_both_work(creche, model, home):
 async def test_the_daemon_is_detached_and_has_no_key_or_workspace(creche, model):
     model.script, path = obliging, os.pathsep.join([str(ROOT), ".", "", "src"])
     variables = {"OPENAI_BASE_URL": model.url, "OPENAI_API_KEY": "sk-hush", "PYTHONPATH": path}
-    await creche("run", "hi", ANTHROPIC_API_KEY="sk-hush-too", **variables)
+    await creche("run", "hi", fresh=True, ANTHROPIC_API_KEY="sk-hush-too", **variables)
     pid = creche.home.live_record().pid
     inherited = await trio.Path(f"/proc/{pid}/environ").read_text()
     assert "sk-hush" not in inherited and f"PYTHONPATH={ROOT}" in inherited.split("\0")
@@ -83,7 +83,7 @@ async def test_the_daemon_has_no_python_environment_but_its_own(
 ):
     model.script, kept = obliging, f"{sys.prefix}/bin{os.pathsep}/usr/bin"
     variables = {own: sys.prefix, foreign: str(elsewhere), "PATH": f"{elsewhere}/bin:{kept}"}
-    await creche("run", "hi", OPENAI_BASE_URL=model.url, **variables)
+    await creche("run", "hi", fresh=True, OPENAI_BASE_URL=model.url, **variables)
     inherited = await trio.Path(f"/proc/{creche.home.live_record().pid}/environ").read_text()
     assert {f"PATH={kept}", f"{own}={sys.prefix}"} <= set(inherited.split("\0"))
     assert str(elsewhere) not in inherited

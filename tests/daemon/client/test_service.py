@@ -21,6 +21,8 @@ from tests.support.daemons import ROOT, environment
 from tests.support.model import obliging
 from tests.support.sandbox import require
 
+pytestmark = pytest.mark.slow  # a manager starts each daemon in a new interpreter
+
 PROGRAMS = {"systemd": ("systemctl", "loginctl"), "launchd": ("launchctl",)}
 ODD = "a b 100%h $HOME ${HOME} \"q\" 'q' \\n é;#"
 either_manager = pytest.mark.parametrize("manager", PROGRAMS, indirect=True)
