@@ -23,8 +23,9 @@ async def waiting_run(creche, api, model, workspace):
     return run
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_a_waiting_input_is_answered_after_the_daemon_dies(creche, spawned, model, workspace):
+async def test_a_waiting_input_is_answered_after_the_daemon_dies(
+    creche, quick_restarts, spawned, model, workspace
+):
     run = await waiting_run(creche, await spawned.start(), model, workspace)
     await spawned.kill()
     await run.ended()
@@ -47,8 +48,9 @@ async def test_a_daemon_that_others_bring_back_is_found_at_its_new_port(
     assert (run.status, run.out) == (0, "You said: ours\n") and "died" not in run.err
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_a_daemon_that_was_stopped_stays_stopped(creche, spawned, model, workspace):
+async def test_a_daemon_that_was_stopped_stays_stopped(
+    creche, quick_restarts, spawned, model, workspace
+):
     creche.hurried["daemon.cli.autostart.STOPPED_WAIT_SECONDS_MAX"] = 0.2
     run = await waiting_run(creche, await spawned.start(), model, workspace)
     await creche("stop")
@@ -66,9 +68,8 @@ async def test_a_turn_that_a_stop_interrupts_says_so(creche, model):
     assert (run.status, run.out) == (1, "So far\n") and "daemon_stopped" in run.err
 
 
-@pytest.mark.usefixtures("quick_restarts")
 async def test_an_abandoned_turn_is_not_resent_and_the_printed_command_carries_on(
-    creche, model, gate
+    creche, quick_restarts, model, gate
 ):
     run = await creche.start("run", "go", OPENAI_BASE_URL=model.url)
     await (await model.asked()).call(("shell", {"command": gate.command}))
@@ -85,16 +86,16 @@ async def test_an_abandoned_turn_is_not_resent_and_the_printed_command_carries_o
     assert model.requests[-1].said("user")[0] == "go"
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_a_daemon_that_keeps_dying_is_given_up_on(creche, model):
+async def test_a_daemon_that_keeps_dying_is_given_up_on(creche, quick_restarts, model):
     crash = {"CRECHE_CRASH_AT": "input.admit.before"}
     run = await creche("run", "hi", OPENAI_BASE_URL=model.url, **crash)
     assert (run.status, run.err.count("Starting it again")) == (1, RESTARTS_MAX)
     assert "keeps dying" in run.err and "may or may not be stored" in run.err
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_an_input_stored_just_before_a_crash_is_answered_once(creche, spawned, model):
+async def test_an_input_stored_just_before_a_crash_is_answered_once(
+    creche, quick_restarts, spawned, model
+):
     model.script = obliging
     await spawned.start(CRECHE_CRASH_AT="input.admit.after")
     run = await creche("run", "hi", OPENAI_BASE_URL=model.url)

@@ -76,8 +76,7 @@ async def test_a_childs_approval_is_told_once_and_as_json(creche, api, model):
     assert run.err.count(f"creche approve {approval['id']}") == 1
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_the_question_outlives_the_daemon(creche, model, workspace):
+async def test_the_question_outlives_the_daemon(creche, quick_restarts, model, workspace):
     model.script = obliging
     run = await creche.on_terminal("run", "--ask", TOUCH, OPENAI_BASE_URL=model.url)
     await run.says(QUESTION)
@@ -146,8 +145,7 @@ async def test_a_usage_limit_is_shown_once_and_followed_across_a_restart(
     assert "(in 2 d 3 h)" in run.err and "Retrying" not in run.err
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_a_usage_limit_outlasts_a_crash_until_ctrl_c(creche, model):
+async def test_a_usage_limit_outlasts_a_crash_until_ctrl_c(creche, quick_restarts, model):
     run = await creche.start("run", "hi", OPENAI_BASE_URL=model.url)
     await (await model.asked()).refuse(429, "Spent", LONG_WAIT)
     await run.says(RESUMES_BY_ITSELF)

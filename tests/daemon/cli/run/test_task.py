@@ -133,8 +133,7 @@ async def test_a_stream_that_overflows_is_started_over(creche, api, model, monke
     assert (await run.ended()).out == "Thanks.\n"
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_a_family_is_followed_through_a_crash(creche, model):
+async def test_a_family_is_followed_through_a_crash(creche, quick_restarts, model):
     run = await delegating(creche, model, "a", OPENAI_BASE_URL=model.url)
     await model.asked("a")
     creche.signal_daemon(signal.SIGKILL)
@@ -145,8 +144,7 @@ async def test_a_family_is_followed_through_a_crash(creche, model):
     assert (run.status, run.out) == (0, "It was cut short.\n")
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_a_woken_turn_that_a_crash_cuts_is_a_failure(creche, model):
+async def test_a_woken_turn_that_a_crash_cuts_is_a_failure(creche, quick_restarts, model):
     run = await delegating(creche, model, "a", OPENAI_BASE_URL=model.url)
     await (await model.asked("a")).answer("done")
     await (await model.asked("boss")).text("Half")

@@ -131,8 +131,7 @@ async def test_ctrl_c_cancels_the_flow(creche, api, issuer):
     socket.create_server(("127.0.0.1", port)).close()  # its listener has gone
 
 
-@pytest.mark.usefixtures("quick_restarts")
-async def test_a_login_that_a_crash_cuts_short_says_so(creche, issuer):
+async def test_a_login_that_a_crash_cuts_short_says_so(creche, quick_restarts, issuer):
     login = await creche.start(*at(issuer))
     await url_of(login)
     creche.signal_daemon(signal.SIGKILL)
