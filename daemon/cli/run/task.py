@@ -294,6 +294,8 @@ class TurnRecord:
 
 
 class Turns:
+    """Those that answer for a run: its input's, and those that mail then starts."""
+
     def __init__(self, session: Session, input_id: str) -> None:
         self.first: TurnRecord | None = None
         self.last: TurnRecord | None = None

@@ -140,7 +140,9 @@ class SignIn:
     def _finish(
         self, client: Client, screen: Screen, account: Account, endpoint: str | None
     ) -> None:
-        tell = (lambda *told: screen.line("\n".join(told))) if screen.wants_json else screen.report
+        tell = (
+            (lambda *lines: screen.line("\n".join(lines))) if screen.wants_json else screen.report
+        )
         screen.json({"account": asdict(account)})
         tell(f"Signed in: {account.label} (account {account.id}).")
         command = self._command(client.providers(), account, endpoint)
