@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from owners.runtime.models import failures
+from owners.runtime.models import failures, transport
 from owners.tools.toolbox import Toolbox
 from tests.support import caches
 from tests.support.cli import Creche
@@ -102,6 +102,12 @@ async def spawned(home):
 @pytest.fixture
 def quick_retries(monkeypatch):
     monkeypatch.setattr(failures, "FIRST_RETRY_SECONDS", 0.001)
+
+
+@pytest.fixture
+def quick_wind_down(monkeypatch):
+    """For a model that leaves its stream open after the last frame that matters."""
+    monkeypatch.setattr(transport, "WIND_DOWN_SECONDS_MAX", 0.05)
 
 
 @pytest.fixture

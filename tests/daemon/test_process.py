@@ -4,13 +4,15 @@ import json
 import signal
 import socket
 import stat
+import subprocess
+import sys
 
 import h11
 import pytest
 
 from daemon.home import Home
 from tests.support.api import new_id
-from tests.support.daemons import Spawned
+from tests.support.daemons import ROOT, Spawned
 from tests.support.http import connect
 from tests.support.model import obliging
 from tests.support.policy import set_policy
@@ -25,6 +27,12 @@ async def test_each_start_is_a_new_instance_behind_the_same_token_and_port(daemo
     second = await daemon.restart()
     assert (await first.get("/server"))["instance_id"] == second.record["instance_id"]
     assert second.record["instance_id"] != server["instance_id"]
+
+
+def test_the_daemon_starts_without_its_large_libraries():
+    code = "import sys, daemon.process, owners.runtime.mcp; print(*sys.modules)"
+    loaded = set(subprocess.check_output([sys.executable, "-c", code], cwd=ROOT, text=True).split())
+    assert "daemon.supervisor" in loaded and not loaded & {"PIL", "authlib", "genai_prices", "mcp"}
 
 
 async def test_quota_paging_needs_its_include(api):

@@ -1,4 +1,4 @@
-"""Builds of Python and SQLite that lack something. CI also runs this file on conda-forge's."""
+"""Builds of Python and SQLite that lack something. CI also runs on one, conda-forge's."""
 
 import json
 import os

@@ -28,8 +28,8 @@ from tests.support import reference
 from tests.support.daemons import Embedded
 from tests.support.trial import Trial
 
+SEQUENCES = int(os.environ.get("SEQUENCES", 6))
 SETTINGS = settings(
-    max_examples=int(os.environ.get("SEQUENCES", 6)),
     stateful_step_count=40,
     phases=[Phase.generate],  # shrinking would start hundreds of daemons
     database=None,
@@ -167,9 +167,10 @@ class Life(RuleBasedStateMachine):
         do(self.trial.jump, days)
 
 
-@pytest.mark.timeout(100 * SETTINGS.max_examples)  # a busy machine is far slower
+@pytest.mark.parametrize("count", [2, pytest.param(SEQUENCES, marks=pytest.mark.slow)])
+@pytest.mark.timeout(100 * SEQUENCES)  # a busy machine is far slower
 async def test_any_sequence_of_events_ends_as_the_reference_says(
-    nursery, model, workspace, elsewhere, tmp_path_factory, monkeypatch
+    nursery, model, workspace, elsewhere, tmp_path_factory, monkeypatch, count
 ):
     monkeypatch.setattr(inputs, "WAITING_INPUTS_MAX", reference.WAITING_MAX)
     monkeypatch.setattr(feed, "EVENTS_MAX", 12)  # so that a watcher's place is often evicted
@@ -180,5 +181,6 @@ async def test_any_sequence_of_events_ends_as_the_reference_says(
         daemon = Embedded(nursery, tmp_path_factory.mktemp("life") / "home")
         return Life(Trial(daemon, model), [str(workspace), str(elsewhere)])
 
-    await trio.to_thread.run_sync(lambda: run_state_machine_as_test(life, settings=SETTINGS))
+    search = settings(SETTINGS, max_examples=count)
+    await trio.to_thread.run_sync(lambda: run_state_machine_as_test(life, settings=search))
     print(dict(steps))

@@ -5,6 +5,9 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
+import venv
+from pathlib import Path
 
 import pytest
 import trio
@@ -16,6 +19,8 @@ from tests.support.sandbox import git, make_repository, require
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
+OUR_PACKAGES = sysconfig.get_path("purelib")
+PIP = (sys.executable, "-I", "-m", "pip", "--disable-pip-version-check")
 CONSTRAINTS = (ROOT / "scripts/constraints.txt").as_uri()
 # Read now, before a fixture moves HOME away from pip's settings and cache.
 FOR_PIP = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
@@ -35,6 +40,14 @@ def run(*command, cwd, **variables):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def make_environment(prefix, *borrowed):
+    """Returns its Python, which has no pip. It also imports from the `borrowed` folders."""
+    venv.create(prefix, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": prefix}))
+    (packages / "borrowed.pth").write_text("".join(f"{folder}\n" for folder in borrowed))
+    return prefix / "bin/python"
+
+
 def commit_a_copy(folder):
     """Of the files as they are now, less what git ignores."""
     listed = git(ROOT, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
@@ -52,15 +65,16 @@ def installation(request, tmp_path):
     require("git")
     require("ps")
     source, prefix = commit_a_copy(tmp_path / "source"), tmp_path / "an environment"
-    run(sys.executable, "-I", "-m", "venv", prefix, cwd=tmp_path)
-    python = (prefix / "bin/python", "-I")
-    wanted = f"git+{source.as_uri()}"
     if request.param == "wheel":
-        run(*python, "-m", "pip", "wheel", "--no-deps", source, cwd=tmp_path)
-        (wanted,) = tmp_path.glob("creche-*-py3-none-any.whl")
-    run(*python, "-m", "pip", "install", "--no-compile", wanted, cwd=tmp_path)
+        python = make_environment(prefix)
+        run(*PIP, "wheel", "--no-deps", source, cwd=tmp_path)
+        wanted = [*tmp_path.glob("creche-*-py3-none-any.whl")]
+    else:  # The wheel shows that the dependencies are declared, so this one borrows them.
+        python = make_environment(prefix, OUR_PACKAGES)
+        wanted = ["--no-deps", "--ignore-installed", f"git+{source.as_uri()}"]
+    run(*PIP, "--python", python, "install", "--no-compile", *wanted, cwd=tmp_path)
     shutil.rmtree(source)
-    run(*python, "-c", IMPORT_EVERYTHING, cwd=tmp_path)
+    run(python, "-I", "-c", IMPORT_EVERYTHING, cwd=tmp_path)
     return prefix
 
 

@@ -24,6 +24,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the benchmark r
     ],
     ids=lambda value: value if value.isalpha() else "",
 )
+@pytest.mark.slow
 def test_each_part_drives_a_real_daemon_and_prints_its_table(part, row, tmp_path):
     command = [sys.executable, "-m", "benchmark", part, "--quick", "--folder", tmp_path]
     result = subprocess.run(command, cwd=SUPPORT, capture_output=True, text=True)

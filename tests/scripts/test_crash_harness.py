@@ -34,6 +34,7 @@ def test_the_checker_knows_none_of_the_daemons_code():
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_failure_prints_the_command_that_replays_it():
     fault = ("--only", "kill/family/session.create.before:2")
     assert "1 distinct faults" in (sound := crash_test(*fault)).stdout and sound.returncode == 0
@@ -44,6 +45,7 @@ def test_a_failure_prints_the_command_that_replays_it():
 
 
 @linux_only
+@pytest.mark.slow
 def test_a_fault_that_never_strikes_fails_the_run():
     missed = crash_test("--only", "kill/settings/turn.pause.before:1")
     assert "no fault struck" in missed.stdout and missed.returncode == 1

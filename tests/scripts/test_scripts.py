@@ -131,6 +131,7 @@ def bare_path(tmp_path):
     return folder
 
 
+@pytest.mark.slow
 def test_the_first_run_sets_up_and_then_becomes_the_command(checkout, tmp_path, bare_path):
     link = tmp_path / "link"
     link.symlink_to(checkout / "scripts/creche")
@@ -164,6 +165,7 @@ def test_the_first_run_sets_up_and_then_becomes_the_command(checkout, tmp_path, 
     assert "set-up failed" in tests.stderr
 
 
+@pytest.mark.slow
 def test_two_first_runs_at_once_set_up_once(checkout):
     creche = checkout / "scripts/creche"
     with started(creche) as one, started(creche) as other:
@@ -172,12 +174,14 @@ def test_two_first_runs_at_once_set_up_once(checkout):
     assert progress.count("setting up") == 1
 
 
+@pytest.mark.slow
 def test_a_killed_first_run_is_started_over(checkout):
     creche = checkout / "scripts/creche"
     assert run(creche, DIE_WHILE_INSTALLING=1).returncode == -signal.SIGKILL
     assert run(creche).returncode == STANDIN_STATUS
 
 
+@pytest.mark.slow
 def test_changed_requirements_are_installed_and_pins_obeyed(checkout):
     creche = checkout / "scripts/creche"
     assert run(creche).returncode == STANDIN_STATUS

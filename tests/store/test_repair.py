@@ -37,6 +37,13 @@ async def talked(daemon, session, model):
     return transcript
 
 
+@pytest.fixture
+def creche(creche):
+    """Past the end of a damaged table, it tries as many rows as these databases could hold."""
+    creche.hurried = {"store.salvage.UNREADABLE_ROWS_IN_A_ROW_MAX": 2000}
+    return creche
+
+
 async def takes_a_turn(session):
     return (await session.settled(await session.send("ok?")))["turn"]["state"]
 

@@ -10,10 +10,6 @@ import openapi
 
 CONTRACT = openapi.load()
 REPLY_BYTES_MAX = 2**20
-PATHS = [
-    (re.compile(re.sub(r"\{\w+\}", "[^/]+", template)), item)
-    for template, item in CONTRACT["paths"].items()
-]
 
 
 class MaxBytes:
@@ -47,9 +43,17 @@ def _resolved(node):
     return CONTRACT["components"][kind][name]
 
 
+@cache
+def _form(template):
+    return re.compile(re.sub(r"\{\w+\}", "[^/]+", template))
+
+
 def _operation(method, target):
     path = target.partition("?")[0]
-    return next((item.get(method.lower()) for form, item in PATHS if form.fullmatch(path)), None)
+    for template, item in CONTRACT["paths"].items():
+        if _form(template).fullmatch(path):
+            return item.get(method.lower())
+    return None
 
 
 def check_response(method, target, response):

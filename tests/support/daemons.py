@@ -1,9 +1,13 @@
 """The real daemon: inside the test's own Trio loop, or as a process that can be killed."""
 
+import atexit
 import os
 import signal
+import socket
 import subprocess
+import sys
 import time
+from contextlib import suppress
 
 import trio
 
@@ -22,6 +26,23 @@ def environment(home, **more):
     return without_python_options(inherited) | {"CRECHE_HOME": str(home)} | more
 
 
+_reserved = []
+
+
+def _reserve(port):
+    """Keep a stopped daemon's port from the tests in other workers, which ask for any free one."""
+    while _reserved:
+        _reserved.pop().close()
+    _reserved.append(holder := socket.socket())
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if sys.platform == "linux":  # where one that asks for it by its number still gets it
+        with suppress(OSError):
+            holder.bind(("127.0.0.1", port))
+
+
+atexit.register(lambda: [holder.close() for holder in _reserved])
+
+
 class WallClock:
     """The real time, plus however far the test has moved it."""
 
@@ -38,18 +59,20 @@ class Embedded:
     def __init__(self, nursery, home):
         self.home, self.clock = home, WallClock()
         self.exited = None
-        self._nursery = nursery
+        self._nursery, self._port = nursery, 0
 
     async def start(self, **options):
         self.shutdown, self.exited = Shutdown(), trio.Event()
         await self._nursery.start(self._run, Options(Home(self.home), clock=self.clock, **options))
-        return Api(self.home)
+        self._port = (api := Api(self.home)).port
+        return api
 
     async def _run(self, options, task_status):
         try:
             with trio.CancelScope() as self._scope:
                 await supervise(options, self.shutdown, task_status=task_status)
         finally:
+            _reserve(self._port)
             self.exited.set()
 
     async def stop(self):

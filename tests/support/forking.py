@@ -1,8 +1,9 @@
 """Starts `creche` by forking a server that has imported it, which saves up to two seconds each.
 
 The result is a process of its own, with the streams, folder and variables that were asked for. A
-new interpreter is started instead for any other command line, for variables that Python reads as
-it starts, and for a test that passes `fresh=True`, as one that weighs the process must.
+new interpreter is started instead for any other command line, for variables that bear on Python's
+start, and for a test that passes `fresh=True`. One must that weighs the process, or reads its
+command line or variables from /proc, where a fork shows the server's.
 """
 
 import atexit
@@ -40,7 +41,8 @@ IMPORTED_LATE = (
 
 
 def _read_at_start(variables):
-    prefixes = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
+    """Those that choose a Python, or that it reads as it starts."""
+    prefixes = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "VIRTUAL_ENV", "CONDA_PREFIX")
     return {name: value for name, value in variables.items() if name.startswith(prefixes)}
 
 
@@ -59,7 +61,7 @@ def _can_fork(command, variables):
 
 
 async def open_process(command, *, env, fresh=False, hurried=None, **options):
-    """As Trio's. `hurried` gives a fork shorter waits: `{"MODULE.CONSTANT": seconds}`.
+    """As Trio's. `hurried` gives a fork lower limits: `{"MODULE.CONSTANT": value}`.
 
     A new interpreter keeps the real ones, so the test must pass with those too.
     """
@@ -251,10 +253,10 @@ def _take_order(server, line, streams):
     os.environ.update(order["variables"])
     crash = import_module("store.crash")  # which has read this variable already
     crash.ARMED, _, crash.FATAL_PASS = os.environ.get("CRECHE_CRASH_AT", "").partition(":")
-    for constant, seconds in order["hurried"].items():
+    for constant, value in order["hurried"].items():
         module, _, name = constant.rpartition(".")
         assert hasattr(import_module(module), name), f"there is no {constant}"
-        setattr(sys.modules[module], name, seconds)
+        setattr(sys.modules[module], name, value)
 
     class Popen(subprocess.Popen):
         """So that the daemon which a command starts is forked too."""

@@ -1,12 +1,21 @@
 """The two tiers. A slow test runs with `--all`, when `-m` selects it, or when its file is named."""
 
+import os
+
 import pytest
 
-SLOW_FIXTURES = {"chromium", "chat"}  # a browser, and the chat in a terminal
+SLOW_FIXTURES = {"chromium", "chat", "installation", "local_model"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run the slow tier too")
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_auto_num_workers():
+    """One more than the cores, since some tests wait out a timer."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return cores + 1
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -223,7 +223,10 @@ async def test_an_input_has_its_own_larger_limit(api, session):
 
 
 @pytest.mark.parametrize("more", [{}, {"Expect": "100-continue"}])
-async def test_a_stranger_is_refused_before_any_of_the_body_is_read(api, session, more):
+async def test_a_stranger_is_refused_before_any_of_the_body_is_read(
+    api, session, monkeypatch, more
+):
+    monkeypatch.setattr(exchange, "DISCARD_SECONDS_MAX", 0.05)
     headers = JSON | {"Authorization": None, "Content-Length": "70000000"} | more
     with await connect(api.port) as peer:
         await peer.send(api.head("PUT", f"{session.path}/inputs/{new_id()}", headers))
@@ -231,6 +234,7 @@ async def test_a_stranger_is_refused_before_any_of_the_body_is_read(api, session
         await peer.wait_closed()
 
 
+@pytest.mark.slow
 async def test_a_connection_survives_a_refused_body_and_many_requests(api):
     with await connect(api.port) as peer:
         headers = JSON | {"Authorization": None, "Content-Length": "3000000"}

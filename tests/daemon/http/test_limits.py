@@ -25,7 +25,10 @@ from tests.support.hooks import NO_TOKEN, create_hook
 from tests.support.http import connect
 from tests.support.model import obliging
 
-pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(sys.platform != "linux", reason="needs prlimit and /proc"),
+]
 
 MIB = 2**20
 INPUT_BYTES_MAX = 72_200_000

@@ -304,6 +304,7 @@ async def test_a_reader_that_stalls_is_cut_off_and_delays_nobody(api, session, m
 
 
 @pytest.mark.skipif(not os.path.isdir("/proc/self/fd"), reason="counts descriptors in /proc")
+@pytest.mark.slow
 async def test_a_thousand_vanished_watchers_leave_nothing_behind(spawned, model, workspace):
     api = await spawned.start()
     await api.use_model(model.url)

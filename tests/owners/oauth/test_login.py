@@ -3,7 +3,6 @@
 import json
 import socket
 import stat
-import sys
 from urllib.parse import urlsplit
 
 import pytest
@@ -13,7 +12,6 @@ from owners.oauth import grants, handle
 from owners.settings.files import SettingsFiles
 from store.database import StorageError
 from tests.support.api import new_id
-from tests.support.daemons import ROOT
 from tests.support.http import connect
 from tests.support.issuer import (
     DEVICE_GRANT,
@@ -306,11 +304,6 @@ async def test_only_eight_logins_run_at_once(api, issuer):
     assert (await running[0].put()).status == 200
     await running[0].cancel()
     assert (await ninth.put()).status == 201
-
-
-async def test_the_daemon_starts_without_authlib():
-    check = "import sys, daemon.supervisor; sys.exit('authlib' in sys.modules)"
-    await trio.run_process([sys.executable, "-c", check], cwd=ROOT)
 
 
 async def test_a_draining_daemon_begins_no_login(nursery, daemon, api, issuer, session, hold):

@@ -5,8 +5,6 @@ import io
 import random
 import re
 import sqlite3
-import subprocess
-import sys
 from contextlib import closing
 
 import PIL.Image
@@ -17,7 +15,6 @@ from owners.common import pictures
 from owners.runtime.models import projection
 from store.tables import operations
 from tests.support.api import new_id
-from tests.support.daemons import ROOT
 from tests.support.model import images_in, obliging
 
 
@@ -175,11 +172,6 @@ async def test_read_shows_the_model_an_image_by_its_bytes(session, model, worksp
     results = [entry for entry in await session.entries() if entry["kind"] == "tool_result"]
     assert [entry["content"][1]["value"] for entry in results] == ["ok", "error", "error"]
     assert results[0]["content"][2]["image"]["original_bytes"] == len(files["a.png"])
-
-
-def test_pillow_is_not_imported_until_it_is_needed():
-    code = "import sys, daemon.process; sys.exit('PIL' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 async def test_short_pastes_are_inlined_and_long_ones_become_files(session, model, home):

@@ -68,6 +68,7 @@ def thread_count(spawned):
     return len(list(Path(f"/proc/{spawned.process.pid}/task").iterdir()))
 
 
+@pytest.mark.slow
 async def test_the_workspaces_on_a_hung_disk_fail_alone(api, spawned, model, workspace, user_home):
     model.script = obliging
     disk, alias = user_home / "nas disk", user_home / "alias"

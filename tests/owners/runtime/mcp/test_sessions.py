@@ -204,6 +204,7 @@ async def test_no_secret_of_a_server_is_stored_or_logged(spawned, model, scripte
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a child subreaper")
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGTERM])
+@pytest.mark.slow
 async def test_many_sessions_leave_no_process_behind(
     spawned, model, scripted, beacon, tmp_path, ending
 ):

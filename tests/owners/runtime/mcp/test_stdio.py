@@ -61,11 +61,6 @@ async def test_the_reference_server_gives_tools_resources_and_prompts(pool):
     assert "Oslo" in await lease.render("args-prompt", {"city": "Oslo"})
 
 
-async def test_the_sdk_is_not_loaded_until_a_server_is_connected():
-    code = "import sys, daemon.supervisor, owners.runtime.mcp; sys.exit('mcp' in sys.modules)"
-    await trio.run_process([sys.executable, "-c", code])
-
-
 @pytest.mark.parametrize("banner", ["Starting...\r\n\n", '{"level": 30, "id": 1}\n', "No newline"])
 async def test_banners_a_full_stderr_and_a_ping_do_no_harm(pool, tmp_path, banner):
     lease = await pool.ready(Scripted(tmp_path, banner=banner, stderr_bytes=256 * 1024).server())

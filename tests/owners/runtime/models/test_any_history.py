@@ -111,7 +111,9 @@ async def everywhere(api, model, workspace):
     return await api.create(workspace, provider_profile="chat")
 
 
-@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize(
+    "seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 8))]
+)
 async def test_any_history_is_accepted_on_every_protocol(
     seed, daemon, everywhere, model, workspace
 ):
@@ -131,6 +133,7 @@ async def test_any_history_is_accepted_on_every_protocol(
 
 
 @pytest.mark.timeout(600)
+@pytest.mark.slow
 async def test_a_session_runs_a_thousand_turns_across_all_protocols(everywhere, model):
     model.script = lambda request: request.answer("An answer. " * 20)
     async with everywhere.watch(tail=0) as watch:

@@ -1,7 +1,6 @@
 """The model catalogue, against small servers that list models as the real ones do."""
 
 import json
-import sys
 from contextlib import suppress
 from functools import partial
 from types import SimpleNamespace
@@ -17,7 +16,6 @@ from owners.runtime.models.events import Tokens
 from owners.runtime.models.handle import Facts, Models
 from owners.runtime.models.target import target_for
 from owners.settings.providers import DEFAULT_ENDPOINTS
-from tests.support.daemons import environment
 from tests.support.http import LOST, Peer
 
 KEY = "sk-not-to-be-seen"
@@ -438,8 +436,3 @@ async def test_the_first_cache_policy_that_fits_is_matched_whatever_the_page(api
     assert (first["entries"] + last["entries"], last["next"]) == (whole["entries"], None)
     priors = (await api.get("/settings", group="models"))["cache_ttl_priors"]
     assert ("anthropic", 300) in [(prior["provider"], prior["ttl_seconds"]) for prior in priors]
-
-
-async def test_the_daemon_starts_without_the_price_list(home):
-    code = "import sys, daemon.supervisor; assert 'genai_prices' not in sys.modules"
-    await trio.run_process([sys.executable, "-c", code], env=environment(home))

@@ -174,6 +174,7 @@ async def test_cached_tokens_count_as_part_of_the_prompt(session, asked):
 
 @on("messages")
 @pytest.mark.parametrize("rest", [{}, {"input_tokens": None, "cache_read_input_tokens": None}])
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_the_prompt_may_be_counted_only_at_the_start_of_the_stream(session, asked, rest):
     frames = asked.text_frames("ok") + asked.last_frames()
     cache = {"cache_read_input_tokens": 8000, "cache_creation_input_tokens": 900}
@@ -228,6 +229,7 @@ async def test_a_filtered_answer_is_not_retried_or_passed_off_as_whole(session, 
 
 
 @on("chat", "responses")
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_the_words_of_a_refusal_are_shown(session, asked):
     if asked.protocol == "chat":
         await asked.deltas({"content": None, "refusal": "I will not."})
@@ -289,6 +291,7 @@ async def test_calls_with_one_id_or_none_stay_apart(model, asked, call_id):
 
 @beyond_chat
 @pytest.mark.parametrize("index", [0, None])
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_blocks_with_one_index_or_none_stay_apart(model, asked, index):
     frames = asked.text_frames("Both.")
     frames += asked.call_frames("shell", ECHO_A, "a") + asked.call_frames("shell", ECHO_B, "b")
@@ -316,6 +319,7 @@ async def test_blocks_with_one_index_or_none_stay_apart(model, asked, index):
     ],
     ids=" ".join,
 )
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_a_reply_is_read_once_from_whichever_events_carry_it(model, asked, missing):
     frames = asked.text_frames("Look", "ing.") + asked.call_frames("shell", ECHO_A, "a")
     await asked.frames(*without(frames + asked.last_frames(), *missing))
@@ -324,6 +328,7 @@ async def test_a_reply_is_read_once_from_whichever_events_carry_it(model, asked,
 
 
 @on("responses")
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_an_item_whose_id_changes_with_every_event_is_one_item(model, asked):
     frames = asked.text_frames("Look", "ing.") + asked.call_frames("shell", ECHO_A, "a")
     stream, ids = json.dumps(frames + asked.last_frames()), iter(range(100))
@@ -410,6 +415,7 @@ async def test_a_call_that_no_provider_would_take_back_does_not_end_the_session(
 
 
 @on("chat")
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_usage_on_every_chunk_counts_once(session, asked):
     await asked.frames(
         {"choices": [], "prompt_filter_results": []},
@@ -422,6 +428,7 @@ async def test_usage_on_every_chunk_counts_once(session, asked):
     assert await tokens(session, "prompt", "completion") == [9000, 40]
 
 
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_usage_that_never_comes_is_estimated(session, asked):
     frames = asked.text_frames("word " * 100) + asked.last_frames()
     for frame in frames:
@@ -489,6 +496,7 @@ async def test_errors_inside_a_stream_are_retried_a_few_times_and_then_shown(ses
         ("messages", b'data: {"error": {"code": 500, "message": "fell over"}}'),
     ],
 )
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_an_error_of_any_spelling_fails_the_attempt(session, model, frame):
     async with session.watch() as watch:
         await session.send("hi")
@@ -798,6 +806,7 @@ async def test_an_empty_purse_or_a_bad_profile_fails_at_once_with_its_cause(
 
 
 @on("responses")
+@pytest.mark.usefixtures("quick_wind_down")
 async def test_an_empty_purse_reported_inside_the_stream_is_not_retried(session, model, asked):
     model.script = obliging
     (frame,) = asked.failure_frames("You exceeded your current quota")

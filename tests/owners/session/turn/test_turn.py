@@ -147,7 +147,9 @@ async def test_the_wait_before_a_retry_is_visible_and_can_be_interrupted(session
     assert len(model.requests) == 1
 
 
-async def test_retries_are_bounded_and_the_session_stays_usable(session, model, quick_retries):
+async def test_retries_are_bounded_and_the_session_stays_usable(
+    session, model, quick_retries, quick_wind_down
+):
     async def overloaded(request):
         await request.text("par")
         await request.frames({"error": {"code": 502, "message": "upstream fell over"}})

@@ -44,6 +44,7 @@ async def test_git_commit(box, tmp_path, kind):
     assert "kept" in git(workspace, "ls-tree", "--full-tree", "HEAD")
 
 
+@pytest.mark.slow
 async def test_pip_install_and_running_tests(confined, workspace, user_home):
     with zipfile.ZipFile(user_home / "tiny-1-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "answer = 42")
