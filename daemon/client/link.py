@@ -41,7 +41,9 @@ REQUIRED_CAPABILITIES = {
     "durable_inputs": 1,
     "collection_invalidation": 1,
     "tool_progress": 1,
+    "same_user_tickets": 1,
 }
+"""One is the latest release's. An earlier daemon takes and gives other fields in many places."""
 
 T = TypeVar("T")
 
@@ -178,7 +180,7 @@ def attach(record: Record, seconds_max: float = REPLY_SECONDS_MAX) -> Server:
         if server.capabilities.get(name, 0) < version
     ]
     if lacking:
-        raise Mismatch(f"lacks the capability {' and '.join(lacking)}")
+        raise Mismatch(f"is of an earlier release, which lacks {' and '.join(lacking)}")
     return server
 
 
@@ -227,10 +229,9 @@ class Link:
         self.when_absent = when_absent
         """Returns once there is a daemon again, or raises. Without it, absence is an error."""
         self.when_delayed = when_delayed
-        """Update why, once retries have gone on for long enough to notice."""
-        self.capabilities: dict[str, int] = {}
+        """Told why, once retries have gone on for long enough to notice."""
         self.notices: list[Notice] = []
-        """Like the capabilities, of the daemon that was last reached."""
+        """Of the daemon that was last reached."""
         self._attached: Record | None = None
 
     @property
@@ -247,8 +248,7 @@ class Link:
         if record != self._attached:
             if (server := attach(record)).state == "draining":
                 raise Unavailable("The daemon is stopping.")
-            self._attached, self.capabilities = record, server.capabilities
-            self.notices = server.notices
+            self._attached, self.notices = record, server.notices
         return record
 
     def try_once(self, request: Request, seconds_max: float) -> Reply:

@@ -13,7 +13,6 @@ from daemon.cli.options import SESSION, flag, json_option
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import decode, given
-from daemon.client.errors import Mismatch
 from daemon.client.launching import environment_without_keys
 from daemon.client.link import Backoff, Link, Request
 
@@ -35,9 +34,6 @@ def web(client: Client, screen: Screen, session: str | None, no_open: bool) -> N
     session_id = session and client.resolve_session(session)
     screen.json({"url": (url := _sign_in_link(client.link, session_id))})
     if is_opening := not (no_open or screen.wants_json) and has_browser():
-        # A daemon that would ignore the restriction must not be asked for it.
-        if not client.link.capabilities.get("same_user_tickets"):
-            raise Mismatch("lacks the capability same_user_tickets")
         # Every user of the machine can see a browser's arguments.
         visit(_sign_in_link(client.link, session_id, same_user="true"))
     screen.aside("Opening your browser." if is_opening else "Open this within two minutes:")

@@ -123,6 +123,18 @@ async def test_a_daemon_that_does_not_fit_is_named_and_sent_no_more(creche, rela
     assert relay.requests == [("GET /server", b"")]
 
 
+@pytest.mark.parametrize("command", ["web --no-open", "provider list", "hook list", "status"])
+async def test_a_daemon_of_the_first_release_is_to_be_stopped(creche, relay, command):
+    def as_it_was(line, server):
+        del server["capabilities"]["same_user_tickets"]
+        return server
+
+    relay.on_reply = as_it_was
+    run = await creche(*command.split())
+    assert run.status == 1 and "earlier release" in run.err and "`creche stop`" in run.err
+    assert relay.requests == [("GET /server", b"")]
+
+
 async def test_new_fields_are_ignored(creche, relay, model):
     model.script = obliging
     relay.on_reply = relay.on_batch = lambda line, body: body | {"novelty": 1}
