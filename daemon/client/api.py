@@ -13,7 +13,7 @@ from daemon.client.decoding import Json, decode
 from daemon.client.entries import Entry, Piece, join
 from daemon.client.errors import ClientError, ProtocolError, when_refused
 from daemon.client.link import PAGE_ITEMS_MAX, Link, Request, below, pages
-from daemon.client.shapes import Cancellation, Input, Providers, Reload, Session, Summary
+from daemon.client.shapes import Cancellation, Input, Providers, Reason, Reload, Session, Summary
 
 NAMED_MATCHES_MAX = 5
 LABEL_CHARS_MAX = 60
@@ -63,6 +63,31 @@ class Approval:
     from_cell: bool
     expires_at: datetime
     note: str | None
+
+
+@frozen
+class _ListedApproval:
+    id: str
+    state: str
+    summary: str
+
+
+@frozen
+class _HistoryPage:
+    items: list[Json]
+    older: str | None
+    newer: str | None
+
+
+@frozen
+class _Move:
+    warnings: list[Reason]
+
+
+@frozen
+class _SessionChange:
+    session: Session
+    move: _Move | None
 
 
 class Client:
@@ -162,10 +187,10 @@ class Client:
 
     def change_session(self, seen: Session, patch: Json, warn: Callable[[str], None]) -> Session:
         """Refused with 412 if its configuration or family has changed since it was seen."""
-        change = self.link.send(_as_seen("PATCH", seen, patch)).body
-        for warning in change["move"]["warnings"] if change["move"] else ():
-            warn(warning["detail"])
-        return decode(change["session"], Session)
+        change = self.link.ask(_as_seen("PATCH", seen, patch), _SessionChange)
+        for warning in change.move.warnings if change.move else ():
+            warn(warning.detail)
+        return change.session
 
     def delete_session(self, seen: Session) -> None:
         """Refused with 412 if its configuration has changed since it was seen."""
@@ -203,9 +228,9 @@ class Client:
         """The entries on that side of the position, the nearest first."""
         path, query = session_path(session_id, "history"), dict[str, object]({side: position})
         while True:
-            page = self.link.get(path, **query, limit=PAGE_ITEMS_MAX)
-            yield from page["items"] if side == "after" else reversed(page["items"])
-            if (token := page["newer" if side == "after" else "older"]) is None:
+            page = decode(self.link.get(path, **query, limit=PAGE_ITEMS_MAX), _HistoryPage)
+            yield from page.items if side == "after" else reversed(page.items)
+            if (token := page.newer if side == "after" else page.older) is None:
                 return
             query = {"next": token}
 
@@ -233,7 +258,8 @@ class Client:
     def waiting_approvals(self, session_id: str | None = None) -> Iterator[Json]:
         """The oldest first, each with all its arguments, which a list may leave out."""
         for row in self.link.listing("/approvals", session_id=session_id):
-            yield row if row.get("arguments") is not None else self.approval_document(row["id"])
+            approval_id = decode(row, _ListedApproval).id
+            yield row if row.get("arguments") is not None else self.approval_document(approval_id)
 
     def approval(self, approval_id: str) -> Approval:
         return decode(self.approval_document(approval_id), Approval)
@@ -245,9 +271,9 @@ class Client:
         """Closed ones count too, so that what once named one call never comes to name the next."""
         if is_whole_id(prefix := prefix.lower()):
             return prefix
-        rows = self.link.listing("/approvals", state="all")
-        fitting = (row for row in rows if prefix and row["id"].startswith(prefix))
-        labels = {row["id"]: f"{row['state']}: {row['summary']}" for row in fitting}
+        rows = (decode(r, _ListedApproval) for r in self.link.listing("/approvals", state="all"))
+        fitting = (row for row in rows if prefix and row.id.startswith(prefix))
+        labels = {row.id: f"{row.state}: {row.summary}" for row in fitting}
         return the_one(labels, "approval", prefix, "creche approvals")
 
     def answer(self, approval_id: str, decision: Decision, note: str | None = None) -> Approval:

@@ -64,9 +64,15 @@ def edit_settings(
     )
 
 
+@frozen
+class Valued:
+    """A document together with its validator, as lists and changes give it."""
+
+    value: Json
+
+
 def value_of(change: Json) -> Json:
-    """The document in the reply to a change, which comes with its validator."""
-    return decode(change["resource"]["value"], Json)
+    return decode(change.get("resource"), Valued).value
 
 
 def post(link: Link, request: Request, if_in_doubt: str) -> Json:

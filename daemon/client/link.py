@@ -76,6 +76,11 @@ class Reply:
     etag: str | None
 
 
+@frozen
+class _Page:
+    next: str | None
+
+
 def below(path: str, *segments: str) -> str:
     return "/".join([path, *(quote(segment, safe="") for segment in segments)])
 
@@ -156,8 +161,9 @@ def _failure(response: HTTPResponse) -> ClientError:
 def pages(send: Callable[[Request], Reply], path: str, **query: object) -> Iterator[Json]:
     while True:
         page = send(Request("GET", path, query)).body
+        token = decode(page, _Page).next
         yield page
-        if (token := page.get("next")) is None:
+        if token is None:
             return
         query["next"] = token
 

@@ -25,7 +25,7 @@ from daemon.client.decoding import Json, decode, given
 from daemon.client.errors import ClientError, NoDaemon, Refused, Unavailable, when_refused
 from daemon.client.family import read_family
 from daemon.client.link import PAGE_ITEMS_MAX, Request
-from daemon.client.shapes import Session
+from daemon.client.shapes import Reason, Session
 
 LISTED_SESSIONS_MAX = 100
 REPLAYED_ENTRIES_MAX = 100
@@ -41,6 +41,25 @@ class _Skill:
     title: str
     description: str
     effective_enabled: bool
+
+
+@frozen
+class _Discovery:
+    revision: str
+    candidates: list[_Skill]
+    next: str | None
+
+
+@frozen
+class _Catalog:
+    discovery: _Discovery | None
+    discovery_failure: Reason | None
+
+
+@frozen
+class _Compaction:
+    state: str
+    failure: Reason | None
 
 
 class Conversation:
@@ -214,10 +233,10 @@ class Conversation:
         path = session_path(self._current("compact").id, "compaction")
         request = Request("POST", path, body={}, work_seconds_max=COMPACTION_SECONDS_MAX)
         with when_refused("session_busy", say=_BUSY):
-            result = self._client.link.send(request).body
-        if failure := result["failure"]:
-            raise ClientError(f"The conversation was not compacted. {failure['detail']}")
-        if result["state"] == "unchanged":
+            result = self._client.link.ask(request, _Compaction)
+        if result.failure:
+            raise ClientError(f"The conversation was not compacted. {result.failure.detail}")
+        if result.state == "unchanged":
             self._screen.note("There is too little to compact.")
 
     def context(self, _: str) -> None:
@@ -325,10 +344,10 @@ def _skills(client: Client, session_id: str) -> tuple[list[_Skill], str]:
     """With the catalog's revision."""
     path, token, found = session_path(session_id, "catalog"), None, list[_Skill]()
     while True:
-        catalog = client.link.get(path, kind="skills", limit=PAGE_ITEMS_MAX, next=token)
-        if (page := catalog["discovery"]) is None:
-            why = catalog["discovery_failure"]
-            raise ClientError(f"The skills could not be read. {why['detail'] if why else ''}")
-        found += decode(page["candidates"], list[_Skill])
-        if (token := page["next"]) is None:
-            return found, page["revision"]
+        reply = client.link.get(path, kind="skills", limit=PAGE_ITEMS_MAX, next=token)
+        if (page := (catalog := decode(reply, _Catalog)).discovery) is None:
+            why = catalog.discovery_failure
+            raise ClientError(f"The skills could not be read. {why.detail if why else ''}")
+        found += page.candidates
+        if (token := page.next) is None:
+            return found, page.revision

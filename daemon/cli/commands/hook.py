@@ -18,7 +18,7 @@ from daemon.cli.render import wording
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client, is_whole_id, new_id, the_one
 from daemon.client.decoding import Json, decode, given
-from daemon.client.editing import Resource, post, value_of
+from daemon.client.editing import Resource, Valued, post, value_of
 from daemon.client.errors import ClientError
 from daemon.client.link import Request, below
 from daemon.client.shapes import Reason
@@ -254,17 +254,17 @@ class _Configuration:
 
 @frozen
 class _Hook:
-    configuration_resource: Json
+    configuration_resource: Valued
     delivery_url: str
     pending_count: int
     deferral_reason: Reason | None
 
     @property
     def configuration(self) -> _Configuration:
-        return decode(self.configuration_resource["value"], _Configuration)
+        return decode(self.configuration_resource.value, _Configuration)
 
     def as_json(self) -> Json:
-        return decode(self.configuration_resource["value"], Json) | {
+        return self.configuration_resource.value | {
             "delivery_url": self.delivery_url,
             "pending_count": self.pending_count,
             "deferral_reason": self.deferral_reason and asdict(self.deferral_reason),
@@ -304,7 +304,8 @@ def _configuration(client: Client, hook_id: str) -> Resource:
 
 def _reveal(client: Client, screen: Screen, change: Json, is_own: bool) -> _Hook:
     """The user's own secret is not said back."""
-    hook = decode(client.link.get(below(HOOKS, value_of(change)["id"])), _Hook)
+    hook_id = decode(value_of(change), _Configuration).id
+    hook = decode(client.link.get(below(HOOKS, hook_id)), _Hook)
     secret = None if is_own else change.get("secret")
     screen.json(hook.as_json() | {"secret": secret})
     screen.report(*hook.lines(secret))
@@ -327,6 +328,12 @@ class _Delivery:
         return self.id, wording.local_time(self.received_at), self.event_type or "-", state
 
 
+@frozen
+class _Payload:
+    encoding: str
+    data: str
+
+
 def _deliveries(client: Client, hook: str, state: str = "all") -> Iterator[Json]:
     return client.link.listing(below(HOOKS, _resolve(client, hook), "deliveries"), state=state)
 
@@ -337,6 +344,6 @@ def _show_payload(client: Client, screen: Screen, hook: str, typed: str) -> None
         found = {d.id: d.row()[1] for d in every if typed and d.id.startswith(delivery_id)}
         delivery_id = the_one(found, "delivery", typed, "creche hook deliveries HOOK")
     screen.json(detail := client.link.get(below(BASE, "deliveries", delivery_id)))
-    if (encoding := detail["payload"]["encoding"]) != "utf8":
-        screen.aside(f"It is not text, so this is its {encoding}.")
-    screen.report(*detail["payload"]["data"].splitlines())
+    if (payload := decode(detail.get("payload"), _Payload)).encoding != "utf8":
+        screen.aside(f"It is not text, so this is its {payload.encoding}.")
+    screen.report(*payload.data.splitlines())

@@ -24,7 +24,7 @@ from daemon.cli.render import wording
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode, given
-from daemon.client.editing import Resource, post, value_of
+from daemon.client.editing import Resource, Valued, post, value_of
 from daemon.client.errors import Refused
 from daemon.client.link import Request, below
 
@@ -158,7 +158,8 @@ def _when(delay: int | None, every: int | None, heartbeat: int | None, once: boo
 
 
 def _jobs_of(client: Client, session_id: str) -> list[Json]:
-    return [row["value"] for row in client.link.listing(JOBS, session_id=session_id)]
+    rows = client.link.listing(JOBS, session_id=session_id)
+    return [decode(row, Valued).value for row in rows]
 
 
 def _all_jobs(client: Client) -> Iterator[Json]:

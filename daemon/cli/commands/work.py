@@ -12,7 +12,7 @@ from daemon.cli.options import FILLED, FOLDER, SESSION, TEXT, flag, json_option,
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode, given
-from daemon.client.editing import Resource, post, value_of
+from daemon.client.editing import Resource, Valued, post, value_of
 from daemon.client.link import Request, below
 
 ITEMS = "/extensions/work/items"
@@ -52,7 +52,7 @@ def list_(client: Client, screen: Screen, folder: Path | None, with_finished: bo
       creche work list --all
     """
     rows = client.link.listing(ITEMS, workspace=(workspace := workspace_of(folder)))
-    every = [row["value"] for row in rows]
+    every = [decode(row, Valued).value for row in rows]
     shown = [v for v in every if with_finished or decode(v, _Item).status not in _FINISHED]
     screen.json({"items": shown})
     for value in shown:

@@ -135,6 +135,29 @@ async def test_a_daemon_of_the_first_release_is_to_be_stopped(creche, relay, com
     assert relay.requests == [("GET /server", b"")]
 
 
+@pytest.mark.parametrize(
+    ("command", "request_line", "change"),
+    [
+        ("sessions", "GET /sessions", lambda page: {"items": page["items"]}),
+        ("sessions", "GET /sessions", lambda page: page | {"items": [{}]}),
+        ("export SESSION", "GET .*/history", lambda page: {}),
+        ("run -s SESSION -m other hi", "PATCH /sessions", lambda change: {}),
+        ("approvals", "GET /approvals", lambda page: page | {"items": [{}]}),
+        ("approve 01", "GET /approvals", lambda page: page | {"items": [{}]}),
+        ("work list", "GET /extensions", lambda page: page | {"items": [{}]}),
+        ("work add title", "POST /extensions", lambda change: {}),
+        ("schedule list", "GET /extensions", lambda page: page | {"items": [{}]}),
+        ("hook add ci", "POST /extensions", lambda change: {"resource": {"value": {}}}),
+    ],
+)
+async def test_a_reply_that_lacks_a_field_is_an_error(
+    creche, relay, session, command, request_line, change
+):
+    relay.on_reply = once(request_line, change)
+    run = await creche(*command.replace("SESSION", session.id).split())
+    assert run.status == 1 and "broke the protocol" in run.err
+
+
 async def test_new_fields_are_ignored(creche, relay, model):
     model.script = obliging
     relay.on_reply = relay.on_batch = lambda line, body: body | {"novelty": 1}

@@ -77,7 +77,8 @@ def look(home: Home) -> Json:
 def _count_approvals(record: Record) -> int | None:
     send = partial(exchange, record, seconds_max=STATUS_SECONDS_MAX)
     try:
-        return sum(len(page["items"]) for page in pages(send, "/approvals", limit=PAGE_ITEMS_MAX))
+        found = pages(send, "/approvals", limit=PAGE_ITEMS_MAX)
+        return sum(len(decode(page.get("items"), list[Json])) for page in found)
     except ClientError:  # the rest of the report is wanted all the more
         return None
 

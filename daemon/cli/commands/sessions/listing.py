@@ -58,7 +58,7 @@ def sessions(
         found += client.link.listing("/sessions", family_id=client.resolve_session(session))
     elif client.link.home.root.exists():  # looking at nothing is no reason to start a daemon
         found, has_more = _latest(client, folder, None if shows_all else count)
-    documents = {document["id"]: document for document in found}
+    documents = {decode(document.get("id"), str): document for document in found}
     rows = {id: decode(document, Summary) for id, document in documents.items()}
     lines = arranged(list(rows.values()))
     screen.json({"sessions": [documents[row.id] for row, _ in lines], "more": has_more})
@@ -89,8 +89,8 @@ def _latest(client: Client, folder: Path | None, count: int | None) -> tuple[lis
     found = roots[:count]
     for root in roots[:count]:
         with when_refused(*GONE):
-            if root["has_children"]:
-                found += client.link.listing("/sessions", family_id=root["id"])
+            if root.get("has_children", True):
+                found += client.link.listing("/sessions", family_id=decode(root, Summary).id)
     return found, len(roots) == wanted
 
 
