@@ -42,6 +42,7 @@ def edit_settings(
     backoff = Backoff(client.link.when_delayed)
     query, seconds = {"group": group}, PROBE_SECONDS_MAX if group == "mcp" else 0
     in_doubt: list[Json] = []
+    doubt = None
     for _ in range(ATTEMPTS_MAX):
         current, etag = client.link.read_with_etag("/settings", query)
         if any(shows(current, patch) for patch in in_doubt):
@@ -57,9 +58,9 @@ def edit_settings(
         except Unavailable as error:
             if not shows(current, patch):  # no reading can confirm a change of secrets alone
                 in_doubt.append(patch)
-            doubt = f"{error} The change may or may not have been saved."
-            backoff.wait_or_raise(Unavailable(doubt, error.retry_after_seconds))
-    raise ClientError(
+            why = f"{error} The change may or may not have been saved."
+            backoff.wait_or_raise(doubt := Unavailable(why, error.retry_after_seconds))
+    raise doubt or ClientError(
         f"The change was not confirmed in {ATTEMPTS_MAX} tries. List the settings, and try again."
     )
 

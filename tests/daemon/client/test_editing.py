@@ -10,8 +10,8 @@ from tests.support.policy import set_policy
 async def test_a_profile_whose_reply_is_lost_is_read_and_not_sent_again(creche, relay, model, api):
     await api.patch_settings("providers", {"default_profile": None})
     model.script, relay.on_reply = obliging, once("PATCH", lambda _: None)
-    assert (await creche("run", "hi", OPENAI_BASE_URL=model.url)).status == 0
-    assert len(relay.sent("PATCH")) == 1
+    run = await creche("run", "hi", OPENAI_BASE_URL=model.url)
+    assert (run.status, run.err.count("Made the profile"), len(relay.sent("PATCH"))) == (0, 1, 1)
 
 
 async def test_an_edit_whose_reply_is_lost_is_not_repeated(creche, relay, session):
@@ -77,3 +77,11 @@ async def test_a_pattern_that_someone_adds_meanwhile_is_kept(creche, relay, api)
     relay.before = meddle
     policy = await creche.json("policy", "--deny", "edit")
     assert policy["approvals"]["deny"] == ["python", "edit"]
+
+
+async def test_a_first_profile_that_cannot_be_saved_fails_with_the_cause(creche, relay, api, model):
+    creche.hurried["daemon.client.editing.ATTEMPTS_MAX"] = 2
+    await api.patch_settings("providers", {"default_profile": None})
+    relay.before = answering("PATCH /settings", *[(503, PROBLEM)] * 2)
+    run = await creche("run", "hi", OPENAI_BASE_URL=model.url)
+    assert run.status == 1 and "Some detail." in run.err.splitlines()[-1]
