@@ -105,21 +105,29 @@ class Owner:
                 await self._close(session_id)
             case Delete():
                 return await self._begin_deletion(message)
-            case TurnAway():
-                return await self._turn_away(message)
-            case Visit(session_id, visit_id):
-                return await self._visit(session_id, visit_id)
-            case EditPolicy(session_id, etag, patch):
-                job = partial(policy.edit, session_id=session_id, seen_etag=etag, patch=patch)
-                line = await self._store.write(policy.EDIT, job)
-                self._registry.refresh(session_id)
-                return line
-            case Answer():
-                return await self._answer(message)
-            case Send():
-                await self._send(message)
+            case TurnAway() | Visit() | EditPolicy() | Answer() | Send():
+                return in_child(self._workers, partial(self._write_aside, message))
             case _:
                 raise TypeError(message)
+        return None
+
+    async def _write_aside(self, message: Message[Any]) -> object:
+        """These change no membership, so they share commits, and hold up no activation."""
+        try:
+            match message:
+                case TurnAway():
+                    return await self._turn_away(message)
+                case Visit(session_id, visit_id):
+                    return await self._visit(session_id, visit_id)
+                case EditPolicy():
+                    return await self._edit_policy(message)
+                case Answer():
+                    return await self._answer(message)
+                case Send():
+                    await self._send(message)
+        except Exception as error:  # even a bug is the caller's to raise, and ends no daemon
+            (failure := Promise[None]()).refuse(error)
+            return failure
         return None
 
     async def _turn_away(self, sent: TurnAway) -> Receipt:
@@ -142,6 +150,12 @@ class Owner:
         self._registry.refresh(session_id)
         self._bus.invalidate(session_id)
         return opens
+
+    async def _edit_policy(self, edit: EditPolicy) -> policy.Lineage:
+        facts = edit.session_id, edit.etag, edit.patch
+        line = await self._store.write(policy.EDIT, lambda db: policy.edit(db, *facts))
+        self._registry.refresh(edit.session_id)
+        return line
 
     async def _answer(self, answer: Answer) -> Approval:
         facts = answer.asked.id, answer.state, answer.note, self._clock()
