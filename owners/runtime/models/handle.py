@@ -195,7 +195,11 @@ class Models:
         """Each profile's listing, asked for anew."""
 
         async def refresh(name: str) -> None:
-            target = target_for(settings, name)
+            try:
+                target = target_for(settings, name)
+            except Refusal as unusable:
+                listings[name] = Listing(failure=str(unusable))
+                return
             listings[name] = await self._listings.fresh(target, BROWSING_SECONDS_MAX, age_ms_max=0)
 
         settings, listings = await self._settings.read(), dict[str, Listing]()
