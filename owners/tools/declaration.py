@@ -50,7 +50,13 @@ class ToolResult:
 def argument(description: str = "", *, default: Any = attrs.NOTHING, **bounds: object) -> Any:
     """A field of a tool's arguments class. The bounds are `minimum`, `maximum` and `enum`."""
     described = {"description": description} if description else {}
-    return attrs.field(default=default, metadata={**described, **bounds})
+    return attrs.field(default=default, metadata={**described, **bounds}, validator=_in_bounds)
+
+
+def _in_bounds(_: object, field: "attrs.Attribute[Any]", value: Any) -> None:
+    """For the fields of an object inside the arguments, which `Tool.parse` does not walk."""
+    if value is not None and (problem := _out_of_bounds(value, field)):
+        raise ValueError(f"`{field.name}` {problem}")
 
 
 class BadArguments(Exception):
@@ -127,7 +133,8 @@ def _required(annotation: Any) -> Any:
 @cache
 def _schema_of(annotation: Any) -> dict[str, Any]:
     if not attrs.has(kind := _required(annotation)):
-        items = {"items": _schema_of(get_args(kind)[0])} if get_origin(kind) else {}
+        key = "items" if get_origin(kind) is list else "additionalProperties"
+        items = {key: _schema_of(get_args(kind)[-1])} if get_origin(kind) else {}
         return {"type": _JSON_TYPES[get_origin(kind) or kind], **items}
     fields = attrs.fields(kind)
     return {
@@ -150,6 +157,10 @@ def _problem_with(value: Any, field: "attrs.Attribute[Any]") -> str | None:
         structure(value, kind)
     except ValueError as error:
         return f"does not fit: {error}"
+    return _out_of_bounds(value, field)
+
+
+def _out_of_bounds(value: Any, field: "attrs.Attribute[Any]") -> str | None:
     if "enum" in field.metadata and value not in field.metadata["enum"]:
         return f"must be one of {', '.join(field.metadata['enum'])}"
     if "minimum" in field.metadata and value < field.metadata["minimum"]:
