@@ -1,4 +1,4 @@
-"""The seam between creche and an extension. Each folder here is one, and knows only this of us."""
+"""The seam between creche and an extension. Each folder of `owners/extensions` is one."""
 
 import hmac
 import logging

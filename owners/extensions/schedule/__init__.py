@@ -60,7 +60,7 @@ class Schedule(Extension):
         "Schedule",
         "Sends a session a prompt later, once or at an interval.",
         is_service=True,
-        tool_names=["schedule"],
+        tool_names=TOOLS.names,
         commands=[http_command("schedule", "List this session's scheduled prompts.", _LIST)],
     )
     schema = jobs.SCHEMA

@@ -83,7 +83,7 @@ class Webhooks(Extension):
         "Webhooks",
         "Wakes a session when another service sends it a signed request.",
         is_service=True,
-        tool_names=["webhook"],
+        tool_names=TOOLS.names,
         commands=[http_command("hooks", "List this session's webhooks.", _LIST)],
         capabilities=["webhook_tokens"],
     )

@@ -42,7 +42,7 @@ class Work(Extension):
         "Work items",
         "Keeps a to-do list for each workspace, shared by its people and its agents.",
         is_service=True,
-        tool_names=["work"],
+        tool_names=TOOLS.names,
         commands=[http_command("work", "List this workspace's work items.", _LIST)],
     )
     schema = items.SCHEMA

@@ -9,7 +9,6 @@ from owners.common import identity
 from owners.common.refusal import Refusal, no_such_session
 from owners.common.shapes import Json
 from owners.session import views
-from owners.session.records import change
 from owners.tools.declaration import Tool
 from store.database import Db
 from store.rows import Problem
@@ -110,7 +109,7 @@ def find_session(db: Db, session_id: str, now: int) -> Session:
         return session
     if decided := known_creation(db, session_id, now):
         raise refusal_of(decided)
-    change.refuse_if_expired(db, session_id, now)
+    refuse_if_expired(db, session_id, now)
     raise no_such_session()
 
 
