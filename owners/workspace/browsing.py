@@ -71,11 +71,14 @@ class Browser:
         self._workers = threads.Workers()
         self._gits = threads.Shares(GITS_PER_DISK_MAX, GITS_PER_DISK_MAX)
 
-    async def list_folder(self, location: str, after: str, limit: int) -> Listing:
+    async def locate(self, location: str) -> str:
+        with _as_resource():
+            return await self._workers.locate(location)
+
+    async def list_folder(self, folder: str, after: str, limit: int) -> Listing:
         """The first `limit` subfolders whose names sort after `after`."""
         children: list[Child] = []
         with _as_resource():
-            folder = await self._workers.locate(location)
             while len(children) < limit:
                 read = partial(_read_page, after=after, limit=limit)
                 children += await self._visit(found := await self._workers.look(folder, read))

@@ -28,6 +28,7 @@ class _Host:
     """What the workspaces of one machine share."""
 
     kernels: Kernels
+    browser: Browser
     observation: Workers
     preparation: Workers
     """Apart, so that no crowd of starting turns takes the threads that answer requests."""
@@ -51,6 +52,13 @@ class Workspace:
     async def require(self) -> None:
         await self.look(require_folder)
 
+    async def folders(self, after: str, limit: int) -> Listing:
+        return await self._host.browser.list_folder(self.path, after, limit)
+
+    async def preview(self) -> Preview:
+        """Its top levels, its languages, and what git says of it."""
+        return await self._host.browser.preview(self.path)
+
     def kernel(
         self,
         nursery: trio.Nursery,
@@ -70,8 +78,7 @@ class Workspaces:
         self._sandbox = Sandbox(home, lambda: settings.latest.groups.policy)
         starts = trio.CapacityLimiter(KERNEL_STARTS_MAX)
         kernels = Kernels(home / "output", starts, settings.secrets, self._sandbox)
-        self._host = _Host(kernels, Workers(), Workers())
-        self._browser = Browser(self._programs, home)
+        self._host = _Host(kernels, Browser(self._programs, home), Workers(), Workers())
 
     def at(self, real_path: str) -> Workspace:
         return Workspace(self._host, real_path)
@@ -86,8 +93,9 @@ class Workspaces:
     async def browse(
         self, location: str, after: str, limit: int, *, with_preview: bool
     ) -> tuple[Listing, Preview | None]:
-        listing = await self._browser.list_folder(location, after, limit)
-        return listing, await self._browser.preview(listing.directory) if with_preview else None
+        workspace = self.at(await self._host.browser.locate(location))
+        listing = await workspace.folders(after, limit)
+        return listing, await workspace.preview() if with_preview else None
 
     async def environment(self) -> dict[str, str]:
         """For a program that runs unconfined: the daemon's, with no workspace on a search path."""
