@@ -17,7 +17,7 @@ from tests.support.policy import awaited, set_policy
 
 
 @pytest.fixture
-async def chat(spawned, model, workspace):
+async def talker(spawned, model, workspace):
     """A session of a daemon process, whose first exchange is only in the write-ahead log."""
     model.script = obliging
     await (api := await spawned.start()).use_model(model.url)
@@ -43,74 +43,76 @@ async def texts_after_a_start(spawned, session):
 
 
 @pytest.mark.parametrize("name", ["", "creche.db"])
-async def test_nothing_is_acknowledged_into_a_deleted_database(spawned, chat, home, name):
+async def test_nothing_is_acknowledged_into_a_deleted_database(spawned, talker, home, name):
     (home / name).unlink() if name else shutil.rmtree(home)
-    assert f"{home}/creche.db was deleted" in await refusal_and_exit(spawned, chat)
+    assert f"{home}/creche.db was deleted" in await refusal_and_exit(spawned, talker)
     assert home.exists() == bool(name)
     assert await (await spawned.start()).listed() == []
 
 
-async def test_an_idle_daemon_notices_and_leaves_the_new_home_alone(spawned, chat, home, tmp_path):
+async def test_an_idle_daemon_notices_and_leaves_the_new_home_alone(
+    spawned, talker, home, tmp_path
+):
     home.rename(moved := tmp_path / "moved")
     (theirs := home / "output" / new_id()).mkdir(parents=True)
     assert await spawned.wait() == 1
     assert sorted(home.rglob("*")) == [theirs.parent, theirs]
     assert "was deleted, moved or replaced" in (moved / "daemon.log").read_text()
     spawned.home = moved
-    assert await texts_after_a_start(spawned, chat) == ["first", "You said: first"]
+    assert await texts_after_a_start(spawned, talker) == ["first", "You said: first"]
 
 
 @pytest.mark.parametrize(
     "name", ["creche.db-wal", "creche.db-shm", "daemon.lock", "daemon.key", "daemon.json"]
 )
-async def test_without_any_file_that_it_holds_it_exits_with_all_kept(spawned, chat, home, name):
+async def test_without_any_file_that_it_holds_it_exits_with_all_kept(spawned, talker, home, name):
     (home / name).unlink()
-    assert f"{name} was deleted" in await refusal_and_exit(spawned, chat)
-    assert await texts_after_a_start(spawned, chat) == ["first", "You said: first"]
+    assert f"{name} was deleted" in await refusal_and_exit(spawned, talker)
+    assert await texts_after_a_start(spawned, talker) == ["first", "You said: first"]
     check_integrity(home)
 
 
 @pytest.mark.parametrize("put_back", [shutil.copyfile, os.replace])
 async def test_a_database_that_is_restored_under_it_is_not_mixed_with_the_newer_log(
-    spawned, chat, home, tmp_path, put_back
+    spawned, talker, home, tmp_path, put_back
 ):
     snapshot(home, old := tmp_path / "old.db")
-    await chat.settled(await chat.send("folded into the file"))
+    await talker.settled(await talker.send("folded into the file"))
     await spawned.start()
-    await chat.settled(await chat.send("in the log " * 5000))
+    await talker.settled(await talker.send("in the log " * 5000))
     put_back(old, home / "creche.db")
-    assert "creche.db was" in await refusal_and_exit(spawned, chat)
-    assert await texts_after_a_start(spawned, chat) == ["first", "You said: first"]
+    assert "creche.db was" in await refusal_and_exit(spawned, talker)
+    assert await texts_after_a_start(spawned, talker) == ["first", "You said: first"]
     check_integrity(home)
 
 
-async def test_nothing_is_acknowledged_into_a_log_that_was_emptied(spawned, chat, home):
+async def test_nothing_is_acknowledged_into_a_log_that_was_emptied(spawned, talker, home):
     os.truncate(home / "creche.db-wal", 0)
-    assert "creche.db-wal was overwritten" in await refusal_and_exit(spawned, chat)
+    assert "creche.db-wal was overwritten" in await refusal_and_exit(spawned, talker)
 
 
-async def test_another_programs_checkpoint_and_a_touch_are_no_cause_to_stop(chat, home):
+async def test_another_programs_checkpoint_and_a_touch_are_no_cause_to_stop(talker, home):
     with closing(sqlite3.connect(home / "creche.db")) as db:
         db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     for path in home.iterdir():
         os.utime(path, (1, 1))
-    assert (await chat.settled(await chat.send("second")))["turn"]["state"] == "completed"
+    assert (await talker.settled(await talker.send("second")))["turn"]["state"] == "completed"
 
 
-async def test_a_key_that_is_overwritten_in_place_stops_it(spawned, chat, home):
+async def test_a_key_that_is_overwritten_in_place_stops_it(spawned, talker, home):
     (home / "daemon.key").write_bytes(os.urandom(32))
-    assert "daemon.key was" in await refusal_and_exit(spawned, chat)
+    assert "daemon.key was" in await refusal_and_exit(spawned, talker)
 
 
-async def test_settings_are_not_saved_into_a_home_that_is_no_longer_its_own(spawned, chat, home):
+async def test_settings_are_not_saved_into_a_home_that_is_no_longer_its_own(spawned, talker, home):
     before = (home / "settings.json").read_text()
     (home / "daemon.lock").unlink()
     with suppress(OSError, *LOST):
-        assert (await chat.api.patch_settings("ui", {"tools": False})).status == 503
+        assert (await talker.api.patch_settings("ui", {"tools": False})).status == 503
     assert (home / "settings.json").read_text() == before
 
 
-async def test_a_deleted_log_is_begun_again(spawned, chat, home):
+async def test_a_deleted_log_is_begun_again(spawned, talker, home):
     (home / "daemon.log").unlink()
     (home / "daemon.key").unlink()
     await spawned.wait()
@@ -143,17 +145,17 @@ async def test_pastes_outlast_a_start_without_their_database(daemon, session, mo
     assert list((home / "pastes" / session.id).iterdir())
 
 
-async def test_one_connection_writes_and_checkpoints(spawned, chat, home):
+async def test_one_connection_writes_and_checkpoints(spawned, talker, home):
     """SQLite keeps the descriptor of a closed connection while another is open."""
     (litter := home / "output" / new_id()).mkdir(parents=True)
-    await chat.delete()
+    await talker.delete()
     while litter.exists():  # which a sweep does after its checkpoint
-        await chat.api.get("/server")
+        await talker.api.get("/server")
     files = psutil.Process(spawned.process.pid).open_files()
     assert [file.mode for file in files if file.path.endswith("creche.db")].count("r+") == 1
 
 
-async def test_backup_and_doctor_never_checkpoint(spawned, chat, home, creche, tmp_path):
+async def test_backup_and_doctor_never_checkpoint(spawned, talker, home, creche, tmp_path):
     await spawned.kill()
     before = [(home / name).read_bytes() for name in ("creche.db", "creche.db-wal")]
     assert (await creche("backup", str(tmp_path))).status == 0

@@ -5,12 +5,14 @@ import subprocess
 import sys
 
 import pytest
+import trio
 
 from tests.support.daemons import ROOT
 from tests.support.model import PROFILES
 
 LOCAL_MODEL = ROOT / "scripts/local-model"
 WINDOW_TOKENS = 1024
+TURN_SECONDS_MAX = 120
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(600)]
 
@@ -62,9 +64,11 @@ async def test_a_tool_turn(session):
 async def test_an_overflow_ends_in_a_compaction_and_an_answer(session):
     # One message fits in the window, but not two.
     filler = "Nothing important happened yesterday. " * (WINDOW_TOKENS // 13)
-    for country, overflows in (("Italy", False), ("France", True)):
-        input_id = await session.send(f"{filler}\nWhat is the capital of {country}?")
-        turn = (await session.settled(input_id))["turn"]
+    for overflows in (False, True):
+        # Its template's own question. For another, after a summary, it may call tools for ever.
+        input_id = await session.send(f"{filler}\nWhat is the capital of Italy?")
+        with trio.fail_after(TURN_SECONDS_MAX):
+            turn = (await session.settled(input_id))["turn"]
         assert turn["state"] == "completed", turn["outcome"]
         kinds = [kind for kind, _ in await session.transcript()]
         assert ("compaction" in kinds, kinds[-1]) == (overflows, "assistant")

@@ -41,8 +41,7 @@ IMPORTED_LATE = (
 
 
 def _read_at_start(variables):
-    """Those that choose a Python, or that it reads as it starts."""
-    prefixes = ("PYTHON", "LANG", "LC_", "LD_", "TZ", "VIRTUAL_ENV", "CONDA_PREFIX")
+    prefixes = ("PYTHON", "LANG", "LC_", "LD_", "TZ")
     return {name: value for name, value in variables.items() if name.startswith(prefixes)}
 
 
