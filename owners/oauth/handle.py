@@ -96,7 +96,6 @@ class OAuth:
         self._key, self._draining, self._nursery = key, draining, nursery
         self._clients = Clients()
         self._tokens = Tokens(settings, self._clients, clock, nursery)
-        self.bearer, self.wait_idle = self._tokens.bearer, self._tokens.wait_idle
         self._mailbox = Mailbox("OAuth owner")
         self._flows: dict[str, Flow] = {}
         self._forget_at: float = math.inf
@@ -125,6 +124,12 @@ class OAuth:
         if isinstance(found, Flow) and not await _briefly(found.ended):
             detail = f"The login is stopping, but its outcome is not stored yet. {found.progress}"
             raise Refusal("unavailable", "storage_unavailable", detail)
+
+    async def bearer(self, account_id: str, refused: str | None) -> str:
+        return await self._tokens.bearer(account_id, refused)
+
+    async def wait_idle(self) -> None:
+        await self._tokens.wait_idle()
 
     async def overview(self) -> Json:
         return views.auth(await self._settings.read())

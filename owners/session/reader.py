@@ -161,8 +161,12 @@ class Reader:
 
         return await self._read(read)
 
-    async def describe(self, session_id: str, tail: int = 100) -> Description:
+    async def find(self, session_id: str, tail: int) -> Description:
         await self.configuration(session_id)
+        return await self.describe(session_id, tail)
+
+    async def describe(self, session_id: str, tail: int = 100) -> Description:
+        """For one that has just been seen to exist."""
         return await self._describe(tail, await self._capture(session_id))
 
     async def watch(self, session_id: str, tail: int, cursor: tuple[str, int] | None) -> Watch:

@@ -101,7 +101,7 @@ async def get_session(daemon: Daemon, call: Call) -> Reply | Stream:
         resource = projections.configuration(await daemon.reader.configuration(session_id))
         return Reply(resource["value"], headers={"ETag": resource["etag"]})
     if not call.wants_stream:
-        found = await daemon.reader.describe(session_id, call["tail"])
+        found = await daemon.reader.find(session_id, call["tail"])
         return Reply(projections.full(daemon, found))
     cursor = (call["after_generation"], call["after_seq"]) if call["after_generation"] else None
     watch = await daemon.reader.watch(session_id, call["tail"], cursor)

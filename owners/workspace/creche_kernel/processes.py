@@ -75,7 +75,7 @@ def describe_exit(returncode: int) -> str:
 
 
 def _signal(pids: Iterable[int], number: int) -> None:
-    for pid in pids:
+    for pid in sorted(pids):  # A shell before its children, or it would report their deaths.
         with suppress(ProcessLookupError, PermissionError):
             os.kill(pid, number)
 

@@ -150,7 +150,8 @@ async def test_a_spawn_that_comes_first_is_never_deleted_unseen(nursery, api, se
     await api.get("/server")
     commit.release()
     assert (await deletion).status == 412
-    assert (await session.delete("subtree")).json["deleted_ids"] == [(await spawn).id, session.id]
+    child = await spawn
+    assert (await session.delete("subtree")).json["deleted_ids"] == [child.id, session.id]
 
 
 async def test_an_edit_that_slips_in_before_the_fence_stops_the_deletion(nursery, session, hold):
