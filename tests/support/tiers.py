@@ -11,7 +11,7 @@ def pytest_addoption(parser):
     parser.addoption("--all", action="store_true", help="run the slow tier too")
 
 
-@pytest.hookimpl(optionalhook=True)
+@pytest.hookimpl(optionalhook=True, tryfirst=True)
 def pytest_xdist_auto_num_workers():
     """One more than the cores, since some tests wait out a timer."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

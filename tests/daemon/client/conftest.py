@@ -9,11 +9,11 @@ from tests.daemon.client.relay import Relay, misinform
 
 
 @pytest.fixture
-async def relay(nursery, api, home):
+async def relay(nursery, api, home, monkeypatch):
     relay = Relay(urlsplit(api.record["url"]).port)
     (listener,) = await nursery.start(partial(trio.serve_tcp, relay.handle, 0, host="127.0.0.1"))
     url = f"http://127.0.0.1:{listener.socket.getsockname()[1]}"
-    misinform(home, url=url)
+    misinform(home, monkeypatch, url=url)
     return relay
 
 

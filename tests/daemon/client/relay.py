@@ -8,6 +8,7 @@ from contextlib import suppress
 import h11
 import trio
 
+from store.files import Held
 from tests.support.http import LOST, Peer, connect
 
 PROBLEM = {"code": "some_code", "detail": "Some detail."}
@@ -75,11 +76,12 @@ class Relay:
                     await client.send(h11.Data(data=data))
 
 
-def misinform(home, **changes):
-    """Changes what clients read in daemon.json. The daemon would stop if it saw a new time."""
+def misinform(home, monkeypatch, **changes):
+    """Changes what clients read in daemon.json, over which the daemon would otherwise stop."""
+    monkeypatch.setattr(Held, "check", lambda held: None)
     before = (record := home / "daemon.json").stat()
     record.write_text(json.dumps(json.loads(record.read_text()) | changes))
-    os.utime(record, ns=(before.st_atime_ns, before.st_mtime_ns))
+    os.utime(record, ns=(before.st_atime_ns, before.st_mtime_ns))  # for a check that is under way
 
 
 def once(pattern, change):

@@ -100,8 +100,8 @@ async def test_a_refused_input_is_not_sent_again(creche, relay, status):
     assert "Some detail." in run.err
 
 
-async def test_a_refused_token_is_not_taken_for_an_absent_daemon(creche, api, home):
-    misinform(home, token="wrong-token")
+async def test_a_refused_token_is_not_taken_for_an_absent_daemon(creche, api, home, monkeypatch):
+    misinform(home, monkeypatch, token="wrong-token")
     for run in (await creche("run", "hi"), await creche("status")):
         assert run.status == 1 and "refused the token" in run.err
         assert "not running" not in run.out and "wrong-token" not in run.out + run.err
