@@ -32,7 +32,8 @@ CONTROLS = {
     # These three fall amid the queue's admissions.
     "failed-sync-ignored": (Fault("eio", "queue", SYNC, 45), Promise.ADMISSION),
     "full-disk-ignored": (Fault("full", "queue", REQUEST, 15), Promise.ADMISSION),
-    "files-not-checked": (Fault("replace", "queue", REQUEST, 15), Promise.ADMISSION),
+    # The whole home is swapped, so the log does not carry the input over.
+    "files-not-checked": (Fault("replace", "queue", REQUEST, 17), Promise.ADMISSION),
 }
 
 

@@ -55,11 +55,11 @@ def _acknowledge_first() -> None:
             db.execute("COMMIT")
         turn.release()
 
-    def commit(writer: Writer, jobs: list[Any]) -> object:
+    def commit(writer: Writer, jobs: list[Any], **how: bool) -> object:
         turn.acquire()
         if not any(boundary == inputs.ADMIT for boundary, _ in jobs):
             try:
-                return real(writer, jobs)
+                return real(writer, jobs, **how)
             finally:
                 turn.release()
         writer._db.execute("BEGIN IMMEDIATE")
@@ -86,9 +86,9 @@ def _failed_commit_ignored() -> None:
         results.append(real_job(*arguments))
         return results[-1]
 
-    def commit(writer: Writer, jobs: list[Any]) -> object:
+    def commit(writer: Writer, jobs: list[Any], **how: bool) -> object:
         results.clear()
-        true_results = real_commit(writer, jobs)
+        true_results = real_commit(writer, jobs, **how)
         return list(results) if len(results) == len(jobs) else true_results
 
     Writer.commit, Writer._run_job = commit, run_job
