@@ -139,7 +139,7 @@ async def test_a_death_between_calls_is_noticed(session, beacon, victim):
     await beacon.out()
 
 
-async def test_the_host_cleans_up_when_the_warden_is_killed(session, beacon):
+async def test_the_host_cleans_up_when_the_reaper_is_killed(session, beacon):
     await session.ok("shell", command=f"{beacon.shell}; sleep 999 &")
     await beacon.lit()
     reaper = await session.ok("python", code="import os; os.getsid(os.getppid())")
