@@ -264,11 +264,11 @@ class Reader:
     async def context_section(
         self, session_id: str, snapshot_id: str, section_id: str, page: int
     ) -> Section:
-        context = await self.context(session_id)
-        if context.prepared is None or context.prepared.id != snapshot_id:
+        prepared = self._runtime.context((await self.session(session_id)).id)
+        if prepared is None or prepared.id != snapshot_id:
             detail = "That snapshot was replaced. Read the summary again."
             raise Refusal("gone", "context_changed", detail)
-        for section in context.sections:
+        for section in await pictures.decode(prepared.sections):
             if section.id == section_id and page < len(section.pages):
                 return section
         raise Refusal("missing", "section_not_found", "The snapshot has no such section or page.")
