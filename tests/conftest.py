@@ -1,5 +1,6 @@
 import gc
 import os
+import socket
 import tempfile
 from pathlib import Path
 
@@ -157,3 +158,13 @@ async def creche(nursery, home, workspace):
     finally:
         with trio.CancelScope(shield=True):
             await creche.aclose()
+
+
+@pytest.fixture
+def bystander():
+    """A port that is not the daemon's. Nothing may connect to it."""
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()

@@ -1,6 +1,7 @@
 """The real daemon: inside the test's own Trio loop, or as a process that can be killed."""
 
 import atexit
+import json
 import os
 import signal
 import socket
@@ -41,6 +42,11 @@ def _reserve(port):
 
 
 atexit.register(lambda: [holder.close() for holder in _reserved])
+
+
+def write_record(home, url, **more):
+    record = {"url": url, "token": "t" * 40, "pid": 0, "instance_id": "stranger", "protocol": 3}
+    (home / "daemon.json").write_text(json.dumps(record | more))
 
 
 class WallClock:

@@ -1,8 +1,6 @@
 """Starting a daemon, and what it is started with."""
 
-import json
 import os
-import socket
 import subprocess
 import sys
 
@@ -10,23 +8,8 @@ import pytest
 import trio
 
 from tests.support.api import Api
-from tests.support.daemons import ROOT, environment
+from tests.support.daemons import ROOT, environment, write_record
 from tests.support.model import obliging
-
-
-@pytest.fixture
-def bystander():
-    """A port that is not the daemon's. Nothing may connect to it."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
-def write_record(home, url, **more):
-    record = {"url": url, "token": "t" * 40, "pid": 0, "instance_id": "stranger", "protocol": 3}
-    (home / "daemon.json").write_text(json.dumps(record | more))
 
 
 async def test_two_runs_at_once_on_a_cold_home_both_work(creche, model, home):

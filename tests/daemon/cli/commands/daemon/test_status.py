@@ -10,6 +10,7 @@ import sys
 import pytest
 import trio
 
+from tests.support.daemons import write_record
 from tests.support.model import obliging
 
 HOLD_THE_LOCK = """
@@ -20,21 +21,6 @@ print(os.getpid(), "stranger", file=lock, flush=True)
 print(flush=True)
 sys.stdin.read()
 """
-
-
-@pytest.fixture
-def bystander():
-    """A port that is not the daemon's. Nothing may connect to it."""
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        yield f"http://127.0.0.1:{listener.getsockname()[1]}"
-        listener.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            listener.accept()
-
-
-def write_record(home, url, **more):
-    record = {"url": url, "token": "t" * 40, "pid": 0, "instance_id": "stranger", "protocol": 3}
-    (home / "daemon.json").write_text(json.dumps(record | more))
 
 
 async def test_status_and_stop_start_nothing(creche, home):
