@@ -1,6 +1,9 @@
-"""The two tiers. A slow test runs with `--all`, when `-m` selects it, or when its file is named."""
+"""The two tiers. The quick one leaves out the slow tests, and tells each story once."""
 
+import inspect
 import os
+import zlib
+from collections import defaultdict
 
 import pytest
 
@@ -27,8 +30,20 @@ def pytest_collection_modifyitems(config, items):
         return
     here = config.invocation_params.dir
     named = {(here / argument.partition("::")[0]).resolve() for argument in config.args}
-    left_out = {
-        item for item in items if item.get_closest_marker("slow") and item.path not in named
-    }
+    unnamed = [item for item in items if item.path not in named]
+    left_out = {item for item in unnamed if item.get_closest_marker("slow")}
+    if named == {config.rootpath / "tests"}:
+        left_out.update(_further_cases(item for item in unnamed if item not in left_out))
     config.hook.pytest_deselected(items=list(left_out))
     items[:] = [item for item in items if item not in left_out]
+
+
+def _further_cases(items):
+    """All but one case of each test that runs a daemon or a kernel. Pure rules keep theirs."""
+    by_test = defaultdict(list)
+    for item in items:
+        if inspect.iscoroutinefunction(item.function):
+            by_test[item.path, item.originalname].append(item)
+    for (_, name), cases in by_test.items():
+        del cases[zlib.crc32(name.encode()) % len(cases)]  # so that each protocol gets its turn
+        yield from cases
