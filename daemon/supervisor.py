@@ -37,6 +37,7 @@ from store.owner import run_store
 from store.tables import (
     approvals,
     conversation,
+    encounters,
     environments,
     images,
     inbox,
@@ -62,6 +63,7 @@ SCHEMAS = (
     logins.SCHEMA,
     policies.SCHEMA,
     approvals.SCHEMA,
+    encounters.SCHEMA,
     *(extension.schema for extension in EXTENSIONS),
 )
 
@@ -103,7 +105,7 @@ async def supervise(
         store = await start(run_store, options.home.database, SCHEMAS, own.held, stop_at_once)
         settings = await start(run_settings, home, own.held, own.key, own.tokens)
         oauth = await start(run_oauth, store, settings, clock, own.key, shutdown.requested)
-        workspaces = Workspaces(store, settings, home)
+        workspaces = Workspaces(store, settings, clock, home)
         models = await start(run_models, settings, clock, oauth.bearer)
         runtime = await start(
             run_runtime, store, settings, workspaces, bus, features, tool_names, home
@@ -112,7 +114,8 @@ async def supervise(
             run_family, store, clock, bus, settings, runtime, models, workspaces, home, EXTENSIONS
         )
         handles = settings, oauth, workspaces, models, runtime, sessions, reader, family
-        daemon = Daemon(own, Keyring(own, clock), shutdown, clock, Storage(store, home), *handles)
+        storage = Storage(store, workspaces, home)
+        daemon = Daemon(own, Keyring(own, clock), shutdown, clock, storage, *handles)
         listening = options.access, options.host, options.port
         async with _running(run_http, daemon, extensions.handlers(), *listening) as http:
             await trio.to_thread.run_sync(own.announce, http.url)

@@ -242,17 +242,40 @@ components:
         tokens: {anyOf: [{$ref: "#/components/schemas/Counter"}, {type: "null"}]}
         usd: {type: [number, "null"], minimum: 0}
         steps: {anyOf: [{$ref: "#/components/schemas/Counter"}, {type: "null"}]}
+    Grants:
+      description: >-
+        Paths that begin with `/` or `~/`, names of variables, or hosts as `HOST[:PORT]`, where HOST
+        may begin with `*.`. In a patch, a list replaces the whole list.
+      type: [array, "null"]
+      maxItems: 200
+      items: {type: string, maxLength: 4096}
+    GrantedValues:
+      description: >-
+        For names in `sandbox_env`, and never read back. A name that has none gets the daemon's.
+      type: object
+      maxProperties: 200
+      additionalProperties: {type: string, pattern: '^[^\x00]*$'}
+    SandboxPolicy:
+      description: >-
+        A session's grants add to its ancestors' and the daemon's. The nearest `sandbox_hosts` counts.
+      type: object
+      properties:
+        sandbox_readable: {$ref: "#/components/schemas/Grants"}
+        sandbox_writable: {$ref: "#/components/schemas/Grants"}
+        sandbox_env: {$ref: "#/components/schemas/Grants"}
+        sandbox_reachable: {$ref: "#/components/schemas/Grants"}
+        sandbox_hosts:
+          description: Null is the whole internet. `sandbox_reachable` adds to it.
+          $ref: "#/components/schemas/Grants"
+        sandbox_read_only: {type: boolean}
     Policy:
       type: object
+      allOf: [{$ref: "#/components/schemas/SandboxPolicy"}]
       required: [sandbox, sandbox_network, sandbox_writable, approvals, budget, unprompted_steps,
         notify_command]
       properties:
         sandbox: {enum: [auto, required, "off"]}
         sandbox_network: {type: boolean}
-        sandbox_writable:
-          description: Null stands for the usual package caches.
-          type: [array, "null"]
-          items: {type: string}
         approvals: {$ref: "#/components/schemas/ApprovalPolicy"}
         budget: {$ref: "#/components/schemas/Amounts"}
         unprompted_steps: {$ref: "#/components/schemas/Counter"}
@@ -263,20 +286,28 @@ components:
       properties:
         sandbox: {enum: [auto, required, "off", null]}
         sandbox_network: {type: [boolean, "null"]}
-        sandbox_writable: {type: [array, "null"], maxItems: 100, items: {type: string}}
+        sandbox_readable: {$ref: "#/components/schemas/Grants"}
+        sandbox_writable: {$ref: "#/components/schemas/Grants"}
+        sandbox_env: {$ref: "#/components/schemas/Grants"}
+        sandbox_env_values: {$ref: "#/components/schemas/GrantedValues"}
+        sandbox_reachable: {$ref: "#/components/schemas/Grants"}
+        sandbox_hosts: {$ref: "#/components/schemas/Grants"}
+        sandbox_read_only: {type: [boolean, "null"]}
         approvals: {$ref: "#/components/schemas/ApprovalPolicyPatch"}
         budget: {$ref: "#/components/schemas/BudgetPatch"}
         unprompted_steps: {type: [integer, "null"], minimum: 1}
         notify_command: {type: [array, "null"], maxItems: 100, items: {type: string}}
     SessionPolicy:
-      description: "`approvals` and `budget` hold only what was set for this session."
+      description: All but `effective` holds only what was set for this session.
       type: object
+      allOf: [{$ref: "#/components/schemas/SandboxPolicy"}]
       required: [approvals, budget, effective]
       properties:
         approvals: {$ref: "#/components/schemas/ApprovalPolicy"}
         budget: {$ref: "#/components/schemas/Amounts"}
         effective:
           type: object
+          allOf: [{$ref: "#/components/schemas/SandboxPolicy"}]
           required: [approvals, budgets]
           properties:
             approvals: {$ref: "#/components/schemas/ApprovalPolicy"}
@@ -297,6 +328,13 @@ components:
       properties:
         approvals: {$ref: "#/components/schemas/ApprovalPolicyPatch"}
         budget: {$ref: "#/components/schemas/BudgetPatch"}
+        sandbox_readable: {$ref: "#/components/schemas/Grants"}
+        sandbox_writable: {$ref: "#/components/schemas/Grants"}
+        sandbox_env: {$ref: "#/components/schemas/Grants"}
+        sandbox_env_values: {$ref: "#/components/schemas/GrantedValues"}
+        sandbox_reachable: {$ref: "#/components/schemas/Grants"}
+        sandbox_hosts: {$ref: "#/components/schemas/Grants"}
+        sandbox_read_only: {type: [boolean, "null"]}
     Approval:
       type: object
       required: [id, session_id, root_id, state, tool, summary, arguments, workspace,

@@ -287,7 +287,7 @@ paths:
       description: >-
         An addition of creche's, under the capability `session_environment`. From the next start of
         its kernel, these replace the daemon's own variables, and later children and forks inherit
-        them. Those that look like credentials are dropped. No operation reads them back.
+        them. Of those that look like credentials, only the names are kept. No operation reads them back.
       parameters:
         - $ref: "#/components/parameters/SessionID"
       requestBody:

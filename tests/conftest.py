@@ -49,9 +49,8 @@ def user_home(users, monkeypatch):
 
 
 @pytest.fixture
-async def sandbox(home, user_home, monkeypatch):
-    """For a test that needs bubblewrap to work. Its package caches are its own."""
-    monkeypatch.setenv("XDG_CACHE_HOME", str(user_home / ".cache"))
+async def sandbox(home):
+    """For a test that needs bubblewrap to work."""
     await require_sandbox(home)
 
 
@@ -126,8 +125,16 @@ def tools_may_return(monkeypatch):
 
 
 @pytest.fixture
-def gate(user_home):
-    gate = Gate(user_home)  # A sandbox hides the rest of the temp folder.
+def in_sight(users, monkeypatch):
+    """A folder that a sandbox shows, since it is on PATH. Its named pipes work there."""
+    folder = Path(tempfile.mkdtemp(dir=users))
+    monkeypatch.setenv("PATH", f"{os.environ['PATH']}:{folder}")
+    return folder
+
+
+@pytest.fixture
+def gate(in_sight):
+    gate = Gate(in_sight)
     yield gate
     gate.close()
 

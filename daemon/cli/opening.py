@@ -13,10 +13,11 @@ from daemon.cli.policy import PolicyChange
 from daemon.cli.profiles import Profiles
 from daemon.cli.render.advice import with_way_to_hide
 from daemon.cli.render.screen import Screen, mend
-from daemon.client.api import Client, new_id
-from daemon.client.decoding import Json
+from daemon.client.api import Client, new_id, session_path
+from daemon.client.decoding import Json, decode
 from daemon.client.errors import ClientError, Refused, Unavailable, when_refused
 from daemon.client.launching import environment_without_keys
+from daemon.client.sandbox import Sandbox
 from daemon.client.shapes import Session
 
 _RELOADED = "skills, instruction files and MCP servers"
@@ -25,6 +26,10 @@ _RELOADED = "skills, instruction files and MCP servers"
 _TOO_LARGE = (
     "This shell's variables are too large to give to the session's tools. "
     "Leave the largest out, with `env -u NAME creche ...`."
+)
+_AT_HOME = (
+    "Your home folder is hidden from the agent, even as its workspace. Work in a project's folder, "
+    "or grant what it needs with --readable and --writable."
 )
 _OBSTACLES = {
     "session_busy": "it is busy. Wait until it is idle, or leave out {flag} to join its turn.",
@@ -41,11 +46,9 @@ def workspace_of(folder: Path | None) -> str:
 
 
 def _variables() -> dict[str, str]:
-    return {
-        name: value
-        for name, value in environment_without_keys().items()
-        if name and mend(name + value) == name + value
-    }
+    """A provider's key is named, so that the agent can be told that it is withheld."""
+    named = dict.fromkeys(os.environ, "") | environment_without_keys()
+    return {n: value for n, value in named.items() if n and mend(n + value) == n + value}
 
 
 @contextmanager
@@ -73,6 +76,10 @@ class Opener:
 
         with when_refused(413, say=_TOO_LARGE), discarded_if_refused(self._client, session):
             self._client.set_environment(session.id, _variables())
+        if Path(os.path.realpath(Path.home())).is_relative_to(session.workspace):
+            facts = self._client.link.get(session_path(session.id, "sandbox"))
+            if decode(facts, Sandbox).confined_by:
+                self._screen.warn(_AT_HOME)
         return session
 
     def resume(self, prefix: str, folder: Path | None, model: str | None) -> Session:

@@ -9,6 +9,7 @@ from typing import Any
 import click
 from attrs import frozen
 
+from daemon.cli import asking
 from daemon.cli.options import (
     COUNT,
     DOLLARS,
@@ -27,6 +28,13 @@ from daemon.client.errors import ClientError
 WAIT_SECONDS_MAX = 30 * 86400
 SHELL = ["sh", "-c"]
 BUDGET_EXHAUSTED = "budget_exhausted"
+SANDBOX_LISTS = {
+    "readable": "sandbox_readable",
+    "writable": "sandbox_writable",
+    "env": "sandbox_env",
+    "host": "sandbox_reachable",
+    "only-host": "sandbox_hosts",
+}
 RESETTABLE = {
     "mode": ("approvals", "mode"),
     "allow": ("approvals", "allow"),
@@ -36,7 +44,8 @@ RESETTABLE = {
     "unprompted-steps": ("unprompted_steps",),
     "sandbox": ("sandbox",),
     "network": ("sandbox_network",),
-    "writable": ("sandbox_writable",),
+    **{name: (field,) for name, field in SANDBOX_LISTS.items()},
+    "read-only": ("sandbox_read_only",),
     "notify": ("notify_command",),
 }
 
@@ -62,7 +71,6 @@ class Policy:
     unprompted_steps: int
     sandbox: str
     sandbox_network: bool
-    sandbox_writable: list[str] | None
     notify_command: list[str]
 
 
@@ -105,8 +113,8 @@ def _amended(
     return list(dict.fromkeys([*kept, *added])) if added or removed else None
 
 
-def _folder(typed: str) -> str:
-    return typed if typed.startswith("~/") else os.path.abspath(typed)
+def _path(typed: str) -> str:
+    return "~/" if typed == "~" else typed if typed.startswith("~/") else os.path.abspath(typed)
 
 
 @frozen
@@ -118,18 +126,29 @@ class PolicyChange:
     budget_tokens: float | None = None
     budget_usd: float | None = None
     budget_steps: float | None = None
+    readable: tuple[str, ...] = ()
+    writable: tuple[str, ...] = ()
+    env: tuple[str, ...] = ()
+    host: tuple[str, ...] = ()
+    only_host: tuple[str, ...] = ()
+    read_only: bool | None = None
+    revoke: tuple[str, ...] = ()
     remove_allow: tuple[str, ...] = ()
     remove_deny: tuple[str, ...] = ()
     unprompted_steps: int | None = None
     sandbox: str | None = None
     network: bool | None = None
-    writable: tuple[str, ...] = ()
     notify: str | None = None
     reset: tuple[str, ...] = ()
 
     def __attrs_post_init__(self) -> None:
         if self.approval_timeout is not None and not 0 < self.approval_timeout <= WAIT_SECONDS_MAX:
             raise click.UsageError(f"--approval-timeout is 1s to {as_typed(WAIT_SECONDS_MAX)}.")
+        for name in self.env:
+            try:
+                asking.from_variable(name)
+            except ClientError as error:
+                raise click.UsageError(f"--env: {error}") from None
 
     @property
     def is_only_in_dollars(self) -> bool:
@@ -139,19 +158,20 @@ class PolicyChange:
     @property
     def is_for_daemon(self) -> bool:
         sections = {RESETTABLE[name][0] for name in self.reset}
-        return bool(self._daemons() or sections - {"approvals", "budget"})
+        daemons = {"unprompted_steps", "sandbox", "sandbox_network", "notify_command"}
+        return bool(self._daemons() or sections & daemons)
 
     def apply(self, client: Client, session_id: str | None) -> Json | None:
         """Returns the policy as it then is, or None if there is nothing to change."""
 
         def decide(document: Json) -> Json:
             if session_id is None:
-                return self._patch(decode(document, Policy).approvals)
-            return self._patch(decode(document, SessionPolicy).effective.approvals)
+                return self._patch(decode(document, Policy).approvals, document)
+            return self._patch(decode(document, SessionPolicy).effective.approvals, document)
 
         return None if self == PolicyChange() else policy_of(client, session_id).edit(decide)
 
-    def _patch(self, in_force: Terms) -> Json:
+    def _patch(self, in_force: Terms, own: Json) -> Json:
         """A session's list replaces the inherited one, so it starts as a copy of that."""
         approvals = given(
             mode={True: "ask", False: "free", None: None}[self.ask],
@@ -162,6 +182,7 @@ class PolicyChange:
         limits = given(tokens=self.budget_tokens, usd=self.budget_usd, steps=self.budget_steps)
         budget = {unit: None if limit == NO_LIMIT else limit for unit, limit in limits.items()}
         patch = given(approvals=approvals or None, budget=budget or None) | self._daemons()
+        patch |= self._grants(own)
         for name in dict.fromkeys(self.reset):
             *section, field = RESETTABLE[name]
             fields = patch.setdefault(section[0], {}) if section else patch
@@ -170,14 +191,32 @@ class PolicyChange:
             fields[field] = None
         return patch
 
+    def _grants(self, own: Json) -> Json:
+        """Each adds to its list. `none` empties one, and `--revoke` takes from any."""
+        patch, unmet = given(sandbox_read_only=self.read_only), set(self.revoke)
+        for name, field in SANDBOX_LISTS.items():
+            typed, held = getattr(self, name.replace("-", "_")), own.get(field) or []
+            spell = _path if name in ("readable", "writable") else str
+            revoked = {each for each in self.revoke if spell(each) in held}
+            if typed or revoked:
+                added = [spell(each) for each in typed if each not in ("", "none")]
+                kept = [each for each in held if each not in map(spell, revoked)]
+                patch[field] = list(dict.fromkeys(kept * (len(added) == len(typed)) + added))
+            unmet -= revoked
+        if unmet:
+            raise ClientError(
+                f"{min(unmet)!r} was not granted here. See `creche policy [SESSION]`."
+            )
+        return patch | given(
+            sandbox_env_values={name: os.environ[name] for name in self.env} or None
+        )
+
     def _daemons(self) -> Json:
-        folders = [_folder(typed) for typed in self.writable if typed not in ("", "none")]
         is_silenced = self.notify in ("", "none")
         return given(
             unprompted_steps=self.unprompted_steps,
             sandbox=self.sandbox,
             sandbox_network=self.network,
-            sandbox_writable=folders if self.writable else None,
             notify_command=[] if is_silenced else self.notify and [*SHELL, self.notify],
         )
 
@@ -198,6 +237,14 @@ _SHARED = {
     "budget_tokens": option("--budget-tokens", "N", "Stop at this many tokens, as in 500k.", COUNT),
     "budget_usd": option("--budget-usd", "DOLLARS", "Stop at this cost.", DOLLARS),
     "budget_steps": option("--budget-steps", "N", "Stop at this many model calls.", COUNT),
+    "readable": repeatable("--readable", "PATH", "Let tools read this too."),
+    "writable": repeatable("--writable", "PATH", "Let tools write this too."),
+    "env": repeatable("--env", "NAME", "Give tools this secret variable, as it is in this shell."),
+    "host": repeatable("--host", "HOST[:PORT]", "Let tools reach this too, as in localhost:5432."),
+    "only_host": repeatable("--only-host", "HOST[:PORT]", "Narrow the internet to these hosts."),
+    "read_only": click.option(
+        "--read-only/--read-write", default=None, help="Let tools look and run, but change nothing."
+    ),
 }
 
 

@@ -12,7 +12,13 @@ from daemon.client.shapes import Application
 
 ATTEMPTS_MAX = 10
 
-_WRITE_ONLY = ("api_key", "secrets", "validate_connection", "allow_public_secrets")
+_WRITE_ONLY = (
+    "api_key",
+    "secrets",
+    "validate_connection",
+    "allow_public_secrets",
+    "sandbox_env_values",
+)
 
 
 def holds(value: object, patch: object) -> bool:
@@ -63,6 +69,19 @@ def edit_settings(
     raise doubt or ClientError(
         f"The change was not confirmed in {ATTEMPTS_MAX} tries. List the settings, and try again."
     )
+
+
+def hide_notice(client: Client, notice: str, *, undo: bool) -> None:
+    def decide(group: Json) -> Json | None:
+        dismissed = decode(group.get("dismissed_notices"), list[str])
+        known = [*(each.id for each in client.link.notices), *dismissed]
+        if notice not in known:
+            others = ", ".join(known) or "none"
+            raise ClientError(f"No notice is named {notice!r}. There are: {others}.")
+        others_dismissed = [each for each in dismissed if each != notice]
+        return {"dismissed_notices": others_dismissed + ([] if undo else [notice])}
+
+    edit_settings(client, "ui", decide)
 
 
 @frozen
@@ -116,7 +135,7 @@ class Resource:
                 backoff.wait_or_raise(doubt)
             current, etag = self.read()
             if doubt and etag != seen:
-                if holds(current, patch):
+                if holds(current, {k: v for k, v in patch.items() if k not in _WRITE_ONLY}):
                     return current
                 raise doubt
         raise doubt or ClientError("Someone else keeps changing it. Try again.")

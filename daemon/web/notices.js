@@ -1,8 +1,9 @@
 // What the user must know on any screen: a lost connection, and the daemon's own notices.
 
-import { get, reachability } from "./api.js";
-import { callout, iconButton } from "./controls.js";
+import { call, exchange, get, reachability } from "./api.js";
+import { button, callout, iconButton } from "./controls.js";
 import { changeSettings, readSettings } from "./daemon-settings.js";
+import { ask } from "./dialog.js";
 import { h, list, show } from "./dom.js";
 
 const DISMISSED_MAX = 1000;
@@ -18,10 +19,24 @@ export function notices() {
     await load();
   }
 
+  const offerToStopAsking = () =>
+    ask({
+      title: "Turn the sandbox off?",
+      text: "Agents will run commands without asking, with all of your rights.",
+      verb: "Turn it off",
+      isDangerous: true,
+      async action() {
+        const { etag } = await exchange("GET", "/policy");
+        await call("PATCH", "/policy", { etag, body: { sandbox: "off" } });
+        await load();
+      },
+    });
+
   const draw = ({ id, kind, message }) =>
     callout(
       kind === "warning" ? "warn" : "info",
       message,
+      id === "sandbox-unavailable" && button("Stop asking…", offerToStopAsking),
       iconButton("close", "Dismiss", () => dismiss(id)),
     );
 

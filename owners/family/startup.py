@@ -76,7 +76,8 @@ async def run_family(
     for session in abandoned:
         notifier.turn_ended(session)
     async with trio.open_nursery() as nursery:
-        registry, sweeper = Registry(store, bus, nursery), Sweeper(store, clock, home, spool)
+        registry = Registry(store, bus, nursery)
+        sweeper = Sweeper(store, clock, home, spool, workspaces)
         extensions = Extensions(kinds, Host(registry, clock, bus, settings, runtime, workspaces))
         sessions = Sessions(registry, store, clock, settings, runtime, models, workspaces, pastes)
         reader = Reader(registry, store, clock, runtime, extensions, spool)

@@ -6,6 +6,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -15,19 +16,22 @@ from attrs import frozen
 from owners.common.refusal import Refusal
 from owners.common.text import mend
 from owners.workspace import folders
+from owners.workspace.handle import Workspaces
+from owners.workspace.sandbox import homes
 from store.database import Db
 from store.owner import Store
 from store.tables import conversation, report
 from store.tables.report import DatabaseSize, SessionSize, Tally
 
 WALK_SECONDS_MAX = 10.0
+AGENTS_FOLDERS_SECONDS_MAX = 30.0
 WAIT_SECONDS_MAX = 10.0
 PATH_CHARS_MAX = 4096
 
 Category = Literal["kernel", "other"]
 FilePlace = tuple[int, str]
 
-_SESSION_FOLDERS: dict[str, Category] = {"output": "kernel", "pastes": "other"}
+_SESSION_FOLDERS: dict[str, Category] = {"output": "kernel", "tmp": "kernel", "pastes": "other"}
 
 
 @frozen
@@ -56,24 +60,28 @@ class Report:
 def classify(parts: Sequence[str]) -> tuple[Category, str | None]:
     """The category of a file, and the session that it belongs to, by its path within the home."""
     match parts:
-        case [folder, session_id, _, *_] if folder in _SESSION_FOLDERS:
+        case ["homes", *_]:
+            return "kernel", None
+        case ["tmp" as folder, session_id] | [folder, session_id, _, *_] if (
+            folder in _SESSION_FOLDERS
+        ):
             return _SESSION_FOLDERS[folder], mend(session_id)
     return "other", None
 
 
-def _describe(path: Path, home: Path, status: os.stat_result) -> File:
+def _describe(path: Path, home: Path, size: int, modified_at: float) -> File:
     return File(
         mend(str(path))[:PATH_CHARS_MAX],
         *classify(path.relative_to(home).parts),
-        status.st_size,
-        folders.date_ms(status.st_mtime),
-        (-status.st_size, hashlib.sha256(bytes(path)).hexdigest()),
+        size,
+        folders.date_ms(modified_at),
+        (-size, hashlib.sha256(bytes(path)).hexdigest()),
     )
 
 
 class Storage:
-    def __init__(self, store: Store, home: Path) -> None:
-        self._store, self._home = store, home
+    def __init__(self, store: Store, workspaces: Workspaces, home: Path) -> None:
+        self._store, self._workspaces, self._home = store, workspaces, home
         # One report at a time, since each holds one of the store's few readers for a full scan.
         self._turn = trio.Lock()
         self._thread = trio.CapacityLimiter(1)
@@ -93,9 +101,13 @@ class Storage:
 
         try:
             # Files first: the other way round, those of a new session would pass for orphans.
+            with trio.fail_after(AGENTS_FOLDERS_SECONDS_MAX):
+                walk = partial(
+                    self._walk, await self._workspaces.agents_folders(), files_after, limit
+                )
             with trio.fail_after(WALK_SECONDS_MAX):
                 files, totals = await trio.to_thread.run_sync(
-                    self._walk, files_after, limit, limiter=self._thread, abandon_on_cancel=True
+                    walk, limiter=self._thread, abandon_on_cancel=True
                 )
             with trio.fail_after(WAIT_SECONDS_MAX):
                 await self._turn.acquire()
@@ -107,22 +119,29 @@ class Storage:
         finally:
             self._turn.release()
 
-    def _walk(self, after: FilePlace | None, limit: int) -> tuple[list[File], Counter[Category]]:
+    def _walk(
+        self, agents: Sequence[homes.Folder], after: FilePlace | None, limit: int
+    ) -> tuple[list[File], Counter[Category]]:
         totals = Counter[Category]()
 
         def unseen() -> Iterator[File]:
-            for file in self._files():
+            for file in self._files(agents):
                 totals[file.category] += file.size
                 if after is None or file.place > after:
                     yield file
 
         return heapq.nsmallest(limit, unseen(), key=lambda file: file.place), totals
 
-    def _files(self) -> Iterator[File]:
+    def _files(self, agents: Sequence[homes.Folder]) -> Iterator[File]:
+        """An agent's folder, with its caches of countless files, counts as one."""
+        yield from (_describe(each.path, self._home, each.size, each.used_at) for each in agents)
         home, database = self._home.resolve(), self._store.path.name
-        reported_apart = (str(home / database), f"{home / database}-wal")
-        for entry in folders.walk(home, skip=lambda entry: entry.path in reported_apart):
+        apart = {str(home / name) for name in (database, f"{database}-wal", *homes.KEPT_SECONDS)}
+        for entry in folders.walk(home, skip=lambda entry: entry.path in apart):
             if entry.kind != "directory":
                 with suppress(OSError):
-                    path = self._home / Path(entry.path).relative_to(home)
-                    yield _describe(path, self._home, os.lstat(entry.path))
+                    path, status = (
+                        self._home / Path(entry.path).relative_to(home),
+                        os.lstat(entry.path),
+                    )
+                    yield _describe(path, self._home, status.st_size, status.st_mtime)

@@ -1,7 +1,6 @@
 """Removing what has expired, or has lost its last user, and giving its space back."""
 
 import logging
-import shutil
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -11,6 +10,8 @@ import trio
 
 from owners.common.identity import RETENTION_MS, Clock
 from owners.session.spool import Spool
+from owners.workspace.folders import remove
+from owners.workspace.handle import Workspaces
 from store import database
 from store.crash import Boundary
 from store.database import Db, StorageError
@@ -28,18 +29,12 @@ PAGES_PER_COMMIT_MAX = 1000
 SWEEP = Boundary("store.sweep")
 
 
-def _remove(path: Path) -> None:
-    """Follows no link. What is locked, or nested too deep, stays."""
-    with suppress(OSError, RecursionError):
-        if path.is_symlink() or not path.is_dir():
-            path.unlink()
-        else:
-            shutil.rmtree(path, ignore_errors=True)
-
-
 class Sweeper:
-    def __init__(self, store: Store, clock: Clock, home: Path, spool: Spool) -> None:
+    def __init__(
+        self, store: Store, clock: Clock, home: Path, spool: Spool, workspaces: Workspaces
+    ) -> None:
         self._store, self._clock, self._spool = store, clock, spool
+        self._workspaces, self._temp = workspaces, home / "tmp"
         self._output, self._pastes = home / "output", home / "pastes"
         self._hurried = trio.Event()
         self._thread = trio.CapacityLimiter(1)
@@ -75,17 +70,18 @@ class Sweeper:
         await self._spool.sweep()
         await self._remove_orphaned_folders()
         await trio.to_thread.run_sync(self._remove_old_output, limiter=self._thread)
+        await self._workspaces.trim_agents_folders()
 
     def _remove_old_output(self) -> None:
         oldest_kept = self._clock() / 1000 - OUTPUT_KEPT_SECONDS
         for path in self._output.glob("*/*"):
             with suppress(OSError):  # its kernel may be pruning too, and can put anything here
                 if path.lstat().st_mtime < oldest_kept:
-                    _remove(path)
+                    remove(path)
 
     async def _remove_orphaned_folders(self) -> None:
         def list_folders() -> list[Path]:
-            found = [*self._output.glob("*/"), *self._pastes.glob("*/")]
+            found = [*self._output.glob("*/"), *self._pastes.glob("*/"), *self._temp.glob("*/")]
             # No other name was ever a session's, and SQLite refuses one that is not UTF-8.
             return [path for path in found if path.name.isascii()]
 
@@ -96,10 +92,10 @@ class Sweeper:
                 path
                 for path in folders
                 if not conversation.exists(db, path.name)
-                and (path.parent == self._output or operations.was_deleted(db, path.name))
+                and (path.parent != self._pastes or operations.was_deleted(db, path.name))
             ]
 
         folders = await trio.to_thread.run_sync(list_folders, limiter=self._thread)
         # Asked of the writer, since a fork makes its folder just before it commits.
         for orphan in await self._store.write(SWEEP, orphans):
-            await trio.to_thread.run_sync(_remove, orphan, limiter=self._thread)
+            await trio.to_thread.run_sync(remove, orphan, limiter=self._thread)

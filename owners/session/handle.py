@@ -17,6 +17,7 @@ from owners.common.bus import Bus
 from owners.common.identity import Clock
 from owners.common.mailbox import Message
 from owners.common.refusal import Refusal, invalid, or_refusal
+from owners.common.secrets import REDACTED
 from owners.common.shapes import Json
 from owners.runtime.composition.features import STRATEGIES
 from owners.runtime.composition.loaded import Expansion
@@ -34,8 +35,8 @@ from owners.session.turn.loop import Turn
 from owners.settings.handle import Settings
 from owners.tools.declaration import Tool
 from owners.workspace.handle import Workspaces
-from owners.workspace.kernel.launch import without_secrets
 from owners.workspace.kernel.upgrade import Upgrade
+from owners.workspace.sandbox.variables import without_secrets
 from store.owner import Store
 from store.rows import Reason
 from store.tables import operations
@@ -204,10 +205,21 @@ class Sessions:
         await self._ask(session_id, messages.Edit(etag, patch, settings.groups.providers))
 
     async def set_environment(self, session_id: str, variables: Mapping[str, str]) -> int:
-        """Returns how many were kept. Whatever looks like a credential is never stored."""
+        """Returns how many were kept. Of what looks like a credential, only the name is stored."""
         kept = without_secrets(variables, self._settings.secrets())
-        await self._ask(session_id, messages.SetEnvironment(kept))
+        named = dict.fromkeys(filter(str.isidentifier, variables), REDACTED)
+        await self._ask(session_id, messages.SetEnvironment(named | kept))
         return len(kept)
+
+    async def sandbox(self, session_id: str) -> Json:
+        return await self._ask(session_id, messages.SurveySandbox())
+
+    async def forward(self, session_id: str, port: int) -> int:
+        """Returns the port on this machine's loopback. It lasts as long as the kernel."""
+        return await self._ask(session_id, messages.Forward(port))
+
+    async def end_forward(self, session_id: str, port: int) -> None:
+        await self._ask(session_id, messages.EndForward(port))
 
     async def compact(self, session_id: str, strategy: str | None) -> messages.Compacted:
         if strategy not in (None, *STRATEGIES):

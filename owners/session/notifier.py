@@ -13,7 +13,8 @@ from owners.common.shapes import Json
 from owners.session import views
 from owners.settings.handle import Settings
 from owners.workspace.handle import Workspaces
-from owners.workspace.kernel.launch import Launch, hang_up, without_secrets
+from owners.workspace.kernel.launch import Launch, hang_up
+from owners.workspace.sandbox.variables import without_secrets
 from store.database import StorageError
 from store.tables.approvals import Approval
 from store.tables.conversation import Session

@@ -29,9 +29,10 @@ from owners.session.spool import Spool, expired
 from owners.session.turn.window import FULL_SHARE
 from store.database import Db
 from store.owner import Store
-from store.tables import approvals, families, operations, requests, search
+from store.tables import approvals, encounters, families, operations, requests, search
 from store.tables.approvals import Approval
 from store.tables.conversation import Session, Spent, Usage
+from store.tables.encounters import Encounter
 from store.tables.operations import Creation, Waiting
 from store.tables.requests import Numbered, Quota
 from store.tables.search import Sighting
@@ -289,6 +290,10 @@ class Reader:
 
     async def policy(self, session_id: str) -> Lineage:
         return await self._read(lambda db: policy.lineage(db, session_id))
+
+    async def encounters(self, session_id: str, before: int | None, limit: int) -> list[Encounter]:
+        await self.session(session_id)
+        return await self._read(lambda db: encounters.newest(db, session_id, before, limit))
 
     async def approval(self, approval_id: str) -> Approval:
         return await self._read(lambda db: require_approval(db, approval_id))

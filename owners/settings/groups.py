@@ -16,9 +16,9 @@ from owners.common.shapes import Json, merge_patch, strict, structure
 from owners.common.text import meant, squashed
 from owners.settings import cache_policies, mcp, providers, rules
 from owners.settings.mcp import Mcp, McpSecrets, Server
-from owners.settings.policy import Approvals, Budget, Policy
+from owners.settings.policy import VALUES, Approvals, Budget, Policy, granted_values
 from owners.settings.providers import Account, Providers, ProviderSecrets
-from owners.settings.secrets import Grant, made_secret, without_echoes
+from owners.settings.secrets import Grant, made_secret, of_variables, without_echoes
 
 SETTINGS, CREDENTIALS = "settings.json", "creds.json"
 Documents = dict[str, Json]
@@ -107,6 +107,8 @@ class Secrets:
     providers: dict[str, ProviderSecrets] = Factory(dict)
     mcp: dict[str, McpSecrets] = Factory(dict)
     accounts: dict[str, Account] = field(factory=dict, validator=max_len(ACCOUNTS_MAX))
+    variables: dict[str, str] = Factory(dict)
+    """The values of those that the daemon's policy grants to tools."""
 
 
 def _keys(value: object) -> Iterator[str]:
@@ -190,6 +192,7 @@ class Snapshot:
         definitions = self.groups.mcp.definitions
         for name in {*definitions, *self.secrets.mcp}:
             yield from mcp.secret_values(definitions.get(name), self.mcp_secrets(name), os.environ)
+        yield from of_variables(self.secrets.variables)
 
     def sign(self, state: object) -> str:
         """A revision of something that may hold secrets. Under a key, it gives none away."""
@@ -243,6 +246,8 @@ def with_grants_noted(credentials: Json, settings: Snapshot) -> Json:
 
 def apply_patch(documents: Documents, before: Snapshot, group: str, patch: Json) -> Documents:
     """The complete replacement of each file that the patch touches. Raises ValueError."""
+    if group == "policy":
+        return _patch_policy(documents, before, patch)
     if group not in _COLLECTIONS:
         return {SETTINGS: merge_patch(documents[SETTINGS], {group: patch})}
     collection = _COLLECTIONS[group]
@@ -272,6 +277,15 @@ def apply_patch(documents: Documents, before: Snapshot, group: str, patch: Json)
             raise ValueError(f"in {name!r}, {error}") from None
         credentials = _noting(credentials, group, name, given_for)
     return {SETTINGS: settings, CREDENTIALS: credentials}
+
+
+def _patch_policy(documents: Documents, before: Snapshot, patch: Json) -> Documents:
+    public = {name: value for name, value in patch.items() if name != VALUES}
+    settings = merge_patch(documents[SETTINGS], {"policy": public})
+    stored = before.secrets.variables
+    values = granted_values(stored, patch, read_groups(settings).policy.sandbox_env)
+    credentials = documents[CREDENTIALS] | {"variables": values}
+    return {SETTINGS: settings} | ({} if values == stored else {CREDENTIALS: credentials})
 
 
 def _split(before: Snapshot, group: str, name: str, patch: Json) -> tuple[Json, Json, Json]:

@@ -1,6 +1,6 @@
 """The settings owner. It runs under the home lock, and alone reads and writes the two files."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from owners.settings.groups import (
     with_grants_noted,
 )
 from owners.settings.mcp import Server
+from owners.settings.secrets import of_variables
 from store.files import Held
 
 RETIRED_SECRETS_MAX = 1000
@@ -71,6 +72,8 @@ class Settings:
         """As last read or saved: whole, but blind to an edit by hand since then."""
         self._known_secrets: dict[str, None] = {}
         """Every secret in use, after those lately retired."""
+        self._granted: dict[str, None] = {}
+        """Those that sessions have been granted, the latest last."""
         self._files, self._held = SettingsFiles(home), held
         self._thread = trio.CapacityLimiter(1)
         self._on_disk: Documents = {}
@@ -94,7 +97,13 @@ class Settings:
 
     def secrets(self) -> set[str]:
         """All that must be kept out of text and of child processes, the daemon's token included."""
-        return {*self._tokens, *self._known_secrets}
+        return {*self._tokens, *self._known_secrets, *self._granted}
+
+    def withhold(self, granted: Mapping[str, str]) -> None:
+        """Count a session's variables among them, before any tool is given one."""
+        if in_use := dict.fromkeys(of_variables(granted)):
+            earlier = [secret for secret in self._granted if secret not in in_use]
+            self._granted = dict.fromkeys(earlier[-RETIRED_SECRETS_MAX:]) | in_use
 
     def redact(self, text: str) -> str:
         return redact(text, self.secrets())

@@ -1,17 +1,29 @@
 """The `policy` section: what agents may do while nobody watches, and who is told."""
 
 import re
+from collections.abc import Iterable
 from typing import Any, Literal
 
-from attrs import Attribute, Factory, field, frozen
+from attrs import Attribute, Factory, evolve, field, frozen
 from attrs.validators import deep_iterable, ge, le, matches_re, max_len, optional
 
+from owners.common.shapes import Json
+
+GRANTS_MAX = 200
 PATTERNS_MAX = 200
 PATTERN_CHARS_MAX = 1000
 APPROVAL_SECONDS_MAX = 30 * 24 * 3600
 COUNT_MAX = 2**53 - 1
 
 PATTERN = re.compile(r"([\w*-]+)(?:\((.*)\))?", re.DOTALL)
+_HOST = re.compile(
+    r"((\*\.)?[\w-][\w.-]{0,252}|\[[\da-fA-F:.]{2,45}\])(:(?P<port>\d{1,5}))?", re.ASCII
+)
+
+GRANTS = ("sandbox_readable", "sandbox_writable", "sandbox_env", "sandbox_reachable")
+OF_A_SESSION = (*GRANTS, "sandbox_hosts", "sandbox_read_only")
+VALUES = "sandbox_env_values"
+"""In a patch only. The values are kept apart, as secrets."""
 
 
 def _pattern(_: object, __: "Attribute[Any]", text: str) -> None:
@@ -21,9 +33,29 @@ def _pattern(_: object, __: "Attribute[Any]", text: str) -> None:
         raise ValueError("the tool that runs commands is called shell, as in shell(git status*)")
 
 
+def _host(_: object, __: "Attribute[Any]", text: str) -> None:
+    if not (found := _HOST.fullmatch(text)) or not 0 < int(found["port"] or 1) < 2**16:
+        raise ValueError("a host is such as example.com, *.example.com, [::1]:80 or localhost:5432")
+    if text.lower() in ("localhost", "127.0.0.1", "[::1]"):
+        raise ValueError("a server on this machine needs its port, as in localhost:5432")
+
+
+def _variable(_: object, __: "Attribute[Any]", text: str) -> None:
+    if not re.fullmatch(r"(?!CRECHE_)[A-Za-z_]\w{0,255}", text, re.ASCII):
+        raise ValueError("a variable is given by its name alone, and none of creche's own can be")
+
+
+def _path(_: object, __: "Attribute[Any]", text: str) -> None:
+    if not re.fullmatch(r"~?/[^\0]{0,4095}", text):
+        raise ValueError("a path must begin with / or ~/")
+
+
+def _grants(check: Any) -> Any:
+    return deep_iterable(check, max_len(GRANTS_MAX))
+
+
 _patterns: Any = deep_iterable(_pattern, max_len(PATTERNS_MAX))
 _count: Any = optional([ge(0), le(COUNT_MAX)])
-_folders: Any = optional(deep_iterable(matches_re(r"~?/[^\0]{0,4095}"), max_len(100)))
 
 
 @frozen
@@ -47,8 +79,13 @@ class Budget:
 class Policy:
     sandbox: Literal["auto", "required", "off"] = "auto"
     sandbox_network: bool = True
-    sandbox_writable: list[str] | None = field(default=None, validator=_folders)
-    """None stands for the usual package caches."""
+    sandbox_hosts: list[str] | None = field(default=None, validator=optional(_grants(_host)))
+    """None is the whole internet."""
+    sandbox_read_only: bool = False
+    sandbox_readable: list[str] = field(factory=list, validator=_grants(_path))
+    sandbox_writable: list[str] | None = field(default=None, validator=optional(_grants(_path)))
+    sandbox_env: list[str] = field(factory=list, validator=_grants(_variable))
+    sandbox_reachable: list[str] = field(factory=list, validator=_grants(_host))
     approvals: Approvals = Factory(Approvals)
     budget: Budget = Factory(Budget)
     unprompted_steps: int = field(default=500, validator=[ge(1), le(COUNT_MAX)])
@@ -58,7 +95,25 @@ class Policy:
     )
 
     @property
-    def needs_sandbox(self) -> bool:
-        """Without one, a limit on the network or on writing would be no limit."""
-        is_limited = not self.sandbox_network or self.sandbox_writable is not None
-        return self.sandbox == "required" or is_limited
+    def limits_network(self) -> bool:
+        return not self.sandbox_network or self.sandbox_hosts is not None
+
+
+def with_sessions(default: Policy, lineage: Iterable[Json]) -> Policy:
+    """Grants add up, read-only holds for all below, and the nearest list of hosts counts."""
+    changes: Json = {}
+    for own in lineage:
+        for name, value in own.items():
+            so_far = changes.get(name, getattr(default, name))
+            if name in GRANTS:
+                value = list(dict.fromkeys([*(so_far or ()), *value]))[-GRANTS_MAX:]
+            changes[name] = so_far or value if name == "sandbox_read_only" else value
+    return evolve(default, **changes) if changes else default
+
+
+def granted_values(stored: Json, patch: Json, names: Iterable[str]) -> Json:
+    """The stored values after a patch. One goes when its grant does."""
+    values = stored | (patch.get(VALUES) or {})
+    if strays := sorted(set(patch.get(VALUES) or ()) - set(names)):
+        raise ValueError(f"{strays[0]} has a value, but is not in sandbox_env")
+    return {name: values[name] for name in names if name in values}

@@ -3,8 +3,9 @@
 A secret is hidden in tool output, so not every value can be one.
 """
 
+import os
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from urllib.parse import urlsplit
 
 from attrs import frozen
@@ -108,6 +109,23 @@ def to_withhold(secrets: Iterable[object]) -> Iterator[str]:
     for _, text in texts_in(list(secrets)):
         parts = text, text.partition(" ")[2]  # as in "Bearer ..."
         yield from (part for part in parts if part and not _PLAIN_WORD.fullmatch(part))
+
+
+def of_variables(granted: Mapping[str, str]) -> Iterator[str]:
+    """A value that only says where a file is, as many do, would take other paths with it."""
+    values = [value for value in granted.values() if not value.startswith(os.path.expanduser("~/"))]
+    return to_withhold([*values, *(part for value in values for part in _credentials_in(value))])
+
+
+def may_hold_credential(settings: str) -> bool:
+    """Of another program's file, in whatever format. It errs on the side of yes."""
+    label = r"(?i)(auth|token|secret|passw|credential|key)\w*[\"']?\s*[=:]"
+    return bool(re.search(label, settings)) or is_secret("", settings)
+
+
+def without_userinfo(text: str) -> str:
+    """Without the login of any URL in it, nor the token that conda puts in its path."""
+    return re.sub(r"(https?://)(?:[^/\s]*@)?([^/\s]*)(?:/t/[\w-]+(?=/))?", r"\1\2", text)
 
 
 def without_echoes(patch: Json, saved: Json, shown: Json) -> Json:

@@ -141,14 +141,20 @@ def judge(
     arguments: Mapping[str, object],
     call: Subject,
     offered: Collection[str] = (),
+    *,
+    is_exposing: bool = False,
+    is_read_only: bool = False,
 ) -> Verdict:
+    """`is_exposing` is for a call that needs a sandbox, on a machine that has none."""
     if _is_denied(call, policy.deny, offered):
         return "deny"
-    if tool.effect == "unconfined":
-        return "ask"
+    if tool.effect == "unconfined":  # Only a pattern that spells out the tool and all the command.
+        is_spelt_out = f"{call.tool}({call.spellings[0]})" in policy.allow
+        return "run" if is_spelt_out and not is_read_only else "ask"
     is_harmless = tool.effect == "harmless" or arguments.get("action") in tuple(
         tool.harmless_actions
     )
-    return (
-        "run" if policy.mode == "free" or is_harmless or _is_allowed(call, policy.allow) else "ask"
-    )
+    # An MCP server is outside the sandbox, which therefore cannot keep it from the workspace.
+    is_doubtful = is_exposing or (is_read_only and bool(_MCP_TOOL.fullmatch(call.tool)))
+    is_free = (policy.mode == "free" or is_harmless) and not is_doubtful
+    return "run" if is_free or _is_allowed(call, policy.allow) else "ask"

@@ -6,6 +6,7 @@ says where a path leads, and `opened` reaches that very place or fails, since it
 
 import errno
 import os
+import shutil
 from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -110,6 +111,20 @@ def walk(real_root: Path, skip: Callable[[Entry], bool] = lambda entry: False) -
                     if entry.kind == "directory":
                         waiting.append(Path(entry.path))
                     yield entry
+
+
+def remove(path: Path) -> None:
+    """Follows no link. What is nested too deep stays."""
+    with suppress(OSError, RecursionError):
+        if path.is_symlink() or not path.is_dir():
+            return path.unlink()
+        shutil.rmtree(path, ignore_errors=True)
+        if path.exists():  # Go makes the folders of its cache read-only.
+            for *_, fd in os.fwalk(path):
+                with suppress(OSError):
+                    os.fchmod(fd, 0o700)
+            shutil.rmtree(path, ignore_errors=True)
+    return None
 
 
 def date_ms(unix_seconds: float) -> int | None:

@@ -1,17 +1,24 @@
 """The way to a workspace. Nothing outside this folder touches a user's files but through it."""
 
+import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 import trio
 from attrs import frozen
 
+from owners.common.identity import Clock
+from owners.common.refusal import Refusal
 from owners.settings.handle import Settings
 from owners.workspace.browsing import Browser, Listing, Preview
 from owners.workspace.kernel.handle import Kernel, Kernels
+from owners.workspace.kernel.terms import Ledger, StoredLedger
 from owners.workspace.programs import Programs
-from owners.workspace.sandbox import Sandbox
+from owners.workspace.sandbox import homes
+from owners.workspace.sandbox.handle import Sandbox
+from owners.workspace.sandbox.mounts import real
 from owners.workspace.threads import Workers, require_folder
 from store.owner import Store
 from store.tables import report
@@ -22,12 +29,15 @@ T = TypeVar("T")
 KERNEL_STARTS_MAX = 4
 PROBE_WAIT_SECONDS_MAX = 1.0
 
+log = logging.getLogger(__name__)
+
 
 @frozen
 class _Host:
     """What the workspaces of one machine share."""
 
     kernels: Kernels
+    ledger: Callable[[str, Callable[[], str | None]], Ledger]
     browser: Browser
     observation: Workers
     preparation: Workers
@@ -63,22 +73,29 @@ class Workspace:
         self,
         nursery: trio.Nursery,
         session_id: str,
+        turn_id: Callable[[], str | None],
         on_change: Callable[[], None],
         on_job_end: Callable[[str], None],
     ) -> Kernel:
         """It belongs to the caller, and runs in the caller's nursery."""
-        return Kernel(self._host.kernels, nursery, session_id, self.path, on_change, on_job_end)
+        pool, ledger = self._host.kernels, self._host.ledger(session_id, turn_id)
+        return Kernel(pool, nursery, session_id, self.path, ledger, on_change, on_job_end)
 
 
 class Workspaces:
     """No task, since it keeps nothing but limits. Its work runs in bounded threads."""
 
-    def __init__(self, store: Store, settings: Settings, home: Path) -> None:
+    def __init__(self, store: Store, settings: Settings, clock: Clock, home: Path) -> None:
         self._store, self._programs = store, Programs(store)
         self._sandbox = Sandbox(home, lambda: settings.latest.groups.policy)
         starts = trio.CapacityLimiter(KERNEL_STARTS_MAX)
         kernels = Kernels(home / "output", starts, settings.secrets, self._sandbox)
-        self._host = _Host(kernels, Browser(self._programs, home), Workers(), Workers())
+        ledger, browser = (
+            partial(StoredLedger, store, settings, clock),
+            Browser(self._programs, home),
+        )
+        self._host = _Host(kernels, ledger, browser, Workers(), Workers())
+        self._home, self._clock, self._tidying = home, clock, trio.CapacityLimiter(1)
 
     def at(self, real_path: str) -> Workspace:
         return Workspace(self._host, real_path)
@@ -104,9 +121,42 @@ class Workspaces:
     async def try_sandbox(self) -> None:
         await self._sandbox.check()
 
-    async def warnings(self) -> dict[str, str | None]:
+    async def warnings(self) -> dict[str, str]:
         with trio.move_on_after(PROBE_WAIT_SECONDS_MAX):
             await self._sandbox.check()
-        # Two IDs, so that having dismissed the one does not hide the other.
-        notice_id = "sandbox-required" if self._sandbox.refusal else "sandbox-unavailable"
-        return {notice_id: self._sandbox.warning}
+        return self._sandbox.warnings()
+
+    async def agents_folders(self) -> list[homes.Folder]:
+        """Each project's `~` and each session's `/tmp`, with its size."""
+        in_use = {folder for folder, _ in self._host.kernels.users()}
+        return await self._tidily(lambda: list(homes.measure(self._home, in_use)))
+
+    async def list_homes(self, after: str) -> list[homes.Folder]:
+        return [
+            each for each in await self.agents_folders() if each.is_home and each.path.name > after
+        ]
+
+    async def clear_home(self, name: str) -> None:
+        found = await self._tidily(
+            lambda: [p for p in self._home.glob("homes/*") if p.name == name]
+        )
+        if not found:
+            raise Refusal("missing", "home_not_found", "There is no such home. List them.")
+        if not await self._discard(found[0]):
+            detail = "A tool or a background job is using that home. Wait for it, or stop it."
+            raise Refusal("conflict", "home_in_use", detail)
+        await self._tidily(lambda: homes.remove_discarded(self._home))
+
+    async def trim_agents_folders(self) -> None:
+        for folder in list(homes.due(await self.agents_folders(), self._clock() / 1000)):
+            if await self._discard(folder.path):
+                log.info("Cleared %s, which was too old or too large", folder.path)
+        await self._tidily(lambda: homes.remove_discarded(self._home))
+
+    async def _discard(self, folder: Path) -> bool:
+        if is_free := await self._host.kernels.vacate(await trio.to_thread.run_sync(real, folder)):
+            await trio.to_thread.run_sync(homes.discard, folder)
+        return is_free
+
+    async def _tidily(self, work: Callable[[], T]) -> T:
+        return await trio.to_thread.run_sync(work, limiter=self._tidying, abandon_on_cancel=True)

@@ -20,9 +20,13 @@ _WOULD_LOSE_A_SECRET = (
     "what the file holds. Use edit on the text around it."
 )
 _CONFINED = (
-    " All tools run in a sandbox: /tmp is private, and outside the workspace files are read-only."
+    " All tools run in a sandbox. ~ and /tmp are your own, and last. The user's other files, "
+    "secrets and local servers are hidden."
 )
+_AT_HOME = " So is the user's home, though it is in the workspace."
+_READ_ONLY = " The workspace is read-only."
 _OFFLINE = " There is no network."
+_LISTED = " The network reaches only: {}."
 
 
 Context = tuple[Kernel, Toolbox]
@@ -137,7 +141,7 @@ class Edit(_InKernel):
 @TOOLS.declare(
     "shell_outside",
     "Run one bash command outside the sandbox, once the user approves, which may take hours. "
-    "Only for what the sandbox blocks. .venv is not on its PATH.",
+    "Only for what the sandbox blocks. .venv is not on its PATH, and git runs no hooks.",
     "run",
     "unconfined",
     subject="command",
@@ -159,7 +163,9 @@ def kernel_tools(kernel: Kernel, toolbox: Toolbox) -> list[Tool]:
     tools = TOOLS.bind((kernel, toolbox))
     if not kernel.is_confined:
         return [tool for tool in tools if tool.effect != "unconfined"]
-    limits = _CONFINED + ("" if kernel.has_network else _OFFLINE)
+    limits = _CONFINED + _AT_HOME * kernel.holds_home + _READ_ONLY * kernel.policy.sandbox_read_only
+    if (rules := kernel.host_rules).listed is not None:
+        limits += _LISTED.format(", ".join(rules.named)) if rules.named else _OFFLINE
     return [
         attrs.evolve(tool, description=tool.description + limits) if tool.name == "shell" else tool
         for tool in tools

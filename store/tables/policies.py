@@ -1,8 +1,8 @@
-"""Each session's own approval policy and budget, and what it has spent against that."""
+"""Each session's own approval policy, grants and budget, and what it has spent against that."""
 
 from typing import Any
 
-from attrs import Factory, frozen
+from attrs import Factory, field, frozen
 
 from store import rows
 from store.database import Db
@@ -19,7 +19,11 @@ SCHEMA = Schema(
                 approvals JSON TEXT NOT NULL DEFAULT '{}', budget JSON TEXT NOT NULL DEFAULT '{}',
                 spent JSON TEXT NOT NULL DEFAULT '{}', unprompted_steps INTEGER NOT NULL DEFAULT 0
             )"""
-        ]
+        ],
+        [
+            "ALTER TABLE policies ADD COLUMN sandbox JSON TEXT NOT NULL DEFAULT '{}'",
+            "ALTER TABLE policies ADD COLUMN variables JSON TEXT NOT NULL DEFAULT '{}'",
+        ],
     ],
 )
 
@@ -30,7 +34,10 @@ class Standing:
     revision: int = 0
     approvals: dict[str, Any] = Factory(dict)
     budget: dict[str, Any] = Factory(dict)
-    """These two hold only the fields that were set for this session."""
+    sandbox: dict[str, Any] = Factory(dict)
+    """These three hold only the fields that were set for this session."""
+    variables: dict[str, str] = field(factory=dict, repr=False)
+    """The values of those that it is granted. No client can read them back."""
     spent: Spent = Factory(Spent)
     """With all of its descendants, the deleted ones too."""
     unprompted_steps: int = 0

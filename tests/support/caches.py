@@ -11,7 +11,7 @@ from werkzeug.routing import Rule
 
 import openapi
 from daemon.http import app, binding
-from owners.workspace import sandbox
+from owners.workspace.sandbox import means
 
 
 def install():
@@ -49,13 +49,13 @@ def _keep_compiled_schemas():
 
 def _keep_the_trial_of_bubblewrap():
     """Only that of the machine's own, and only if it passed."""
-    real, passed = sandbox._probe, {}
+    real, passed = means.probe, {}
 
     async def probe():
         if os.environ.get("CRECHE_BWRAP"):
             return await real()
-        if (path := os.environ.get("PATH")) not in passed:
+        if (path := os.environ.get("PATH")) not in passed or not passed[path].bubblewrap:
             passed[path] = await real()
         return passed[path]
 
-    sandbox._probe = probe
+    means.probe = probe

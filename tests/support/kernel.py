@@ -10,7 +10,8 @@ from owners.common.secrets import redact
 from owners.settings.policy import Policy
 from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel, Kernels
-from owners.workspace.sandbox import Sandbox
+from owners.workspace.kernel.terms import Terms
+from owners.workspace.sandbox.handle import Sandbox
 from owners.workspace.tools import kernel_tools
 
 SECRET = "sk-test-0123456789abcdef"
@@ -32,9 +33,10 @@ class Session:
         self.views = []
         self.notes = []
         self.jobs_at_notes = []
+        self.environment, self.values, self.encounters = os.environ, {}, []
         self._changed = trio.Event()
         self.kernel = Kernel(
-            kernels, nursery, name, str(workspace), self._on_change, self._on_job_end
+            kernels, nursery, name, str(workspace), self, self._on_change, self._on_job_end
         )
         self.extra_tools, self.gate = list(extra_tools), allow
         self.toolbox = Toolbox(
@@ -42,6 +44,12 @@ class Session:
             lambda *call: self.gate(*call),
             lambda text: redact(text, kernels.secrets()),
         )
+
+    async def terms(self):
+        return Terms((), self.environment, self.values)
+
+    async def record(self, encounter):
+        self.encounters.append(encounter)
 
     def _on_job_end(self, text):
         self.notes.append(text)

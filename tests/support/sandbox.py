@@ -1,7 +1,6 @@
 """Fixtures for tests of the real sandbox. Without bubblewrap a test skips, or fails in CI.
 
-The sandbox hides the temp folder, which would pass most tests by itself. So all that is to be
-hidden or read-only lies in the test's `~`, which it shows.
+The sandbox has a temp folder of its own, so what is to be hidden lies in the test's `~`.
 """
 
 import os
@@ -13,7 +12,8 @@ import attrs
 import pytest
 
 from owners.settings.policy import Policy
-from owners.workspace.sandbox import Sandbox
+from owners.workspace.creche_kernel import syscalls
+from owners.workspace.sandbox.handle import Sandbox
 from tests.support.kernel import Beacon, make_kernels, open_session
 
 
@@ -50,17 +50,17 @@ class Box:
         self.policy = attrs.evolve(self.policy, **changes)
 
     @asynccontextmanager
-    async def open(self, workspace=None):
+    async def open(self, workspace=None, name="one"):
         kernels = make_kernels(self.home, policy=lambda: self.policy)
-        async with open_session(kernels, workspace or self.workspace) as session:
+        async with open_session(kernels, workspace or self.workspace, name) as session:
             yield session
 
 
 async def require_sandbox(home):
     sandbox = Sandbox(home, Policy)
     await sandbox.check()
-    if sandbox.warning:
-        give_up(sandbox.warning)
+    for warning in sandbox.warnings().values():
+        give_up(warning)
 
 
 @pytest.fixture(name="home")
@@ -80,6 +80,51 @@ async def box_fixture(sandbox, home, workspace):
     return Box(home, workspace)
 
 
+@pytest.fixture(name="either", params=["bubblewrap", "landlock", "oldest landlock"])
+async def either_fixture(request, home, workspace, monkeypatch):
+    """A box of each kind."""
+    if request.param == "bubblewrap":
+        await require_sandbox(home)
+    else:
+        use_landlock(monkeypatch, is_oldest=request.param != "landlock")
+    return Box(home, workspace)
+
+
+def use_landlock(monkeypatch, is_oldest=False):
+    if not syscalls.landlock_abi():
+        give_up("needs Landlock, of Linux 6.2 or later")
+    monkeypatch.setenv("CRECHE_BWRAP", "/nowhere/bwrap")
+    if is_oldest:
+        monkeypatch.setattr(syscalls, "landlock_abi", lambda: syscalls.LANDLOCK_ABI_MIN)
+
+
+def use_nothing(monkeypatch):
+    """As on a Mac. It holds for a daemon in this process only."""
+    monkeypatch.setenv("CRECHE_BWRAP", "/nowhere/bwrap")
+    monkeypatch.setattr(syscalls, "landlock_abi", lambda: 0)
+
+
+def plant(folder, files):
+    """A text that begins with `#!` makes a program, and a path makes a link."""
+    for name, content in files.items():
+        (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
+        if isinstance(content, os.PathLike):
+            path.symlink_to(content)
+        else:
+            path.write_text(content)
+            path.chmod(0o755 if content.startswith("#!") else 0o644)
+
+
+async def shell(session, model, command):
+    """What the model is told of one command, in a turn of its own."""
+    input_id = await session.send("go")
+    await (await model.asked()).call(("shell", {"command": command}))
+    request = await model.asked()
+    await request.answer("Done.")
+    await session.settled(input_id)
+    return request.said("tool")[-1]
+
+
 @pytest.fixture(name="confined")
 async def confined_fixture(box):
     async with box.open() as session:
@@ -87,7 +132,7 @@ async def confined_fixture(box):
 
 
 @pytest.fixture(name="beacon")
-def beacon_fixture(user_home):
-    beacon = Beacon(user_home / "beacon")
+def beacon_fixture(in_sight):
+    beacon = Beacon(in_sight / "beacon")
     yield beacon
     os.close(beacon.fd)

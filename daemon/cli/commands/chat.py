@@ -17,9 +17,12 @@ from daemon.cli.opening import Opener, warn_of_notices, workspace_of
 from daemon.cli.options import session_options
 from daemon.cli.policy import PolicyChange, policy_options
 from daemon.cli.profiles import Profiles
+from daemon.cli.render.approvals import understand
 from daemon.cli.render.screen import Screen
 from daemon.client.api import Client
+from daemon.client.editing import hide_notice
 from daemon.client.errors import ClientError
+from daemon.client.sandbox import UNAVAILABLE
 from daemon.client.shapes import Providers
 from daemon.home import Home
 
@@ -69,6 +72,7 @@ def chat(
         resumed = Opener(client, profiles, screen).resume(session, folder, model)
         policy.apply(client, resumed.id)
     warn_of_notices(client, screen)
+    _offer_to_stop_asking(client, screen)
     screen.end_line()
 
     from daemon.cli.chat.events import Plan
@@ -76,6 +80,16 @@ def chat(
 
     plan = Plan(resumed.workspace if resumed else workspace_of(folder), model)
     return converse(home, plan, policy, resumed)
+
+
+def _offer_to_stop_asking(client: Client, screen: Screen) -> None:
+    """Once, since either answer does away with the notice."""
+    if any(notice.id == UNAVAILABLE for notice in client.link.notices):
+        asking.discard_typed_ahead()
+        if understand(asking.ask(screen, "Turn the sandbox off, and run tools unasked? [y/N]"))[0]:
+            PolicyChange(sandbox="off").apply(client, None)
+        else:
+            hide_notice(client, UNAVAILABLE, undo=False)
 
 
 def _ensure_provider(client: Client, profiles: Profiles, screen: Screen) -> None:

@@ -12,6 +12,7 @@ from daemon.cli.options import SESSION, as_typed, json_option, option, repeatabl
 from daemon.cli.policy import (
     BUDGET_EXHAUSTED,
     RESETTABLE,
+    SANDBOX_LISTS,
     SHELL,
     Policy,
     SessionPolicy,
@@ -23,7 +24,7 @@ from daemon.cli.policy import (
 from daemon.cli.render.screen import Screen
 from daemon.cli.render.wording import dollars
 from daemon.client.api import Client
-from daemon.client.decoding import decode
+from daemon.client.decoding import Json, decode
 
 _UNITS = ("tokens", "usd", "steps")
 _MODES = {"ask": "ask before tools that change things", "free": "free: tools run without asking"}
@@ -37,6 +38,7 @@ Rows = Iterator[tuple[str, str]]
 @policy_options
 @repeatable("--remove-allow", "PATTERN", "Take this off the allow list.")
 @repeatable("--remove-deny", "PATTERN", "Take this off the deny list.")
+@repeatable("--revoke", "GRANT", "Take back this path, variable or host.")
 @option(
     "--unprompted-steps",
     "N",
@@ -47,7 +49,6 @@ Rows = Iterator[tuple[str, str]]
     "--sandbox", type=click.Choice(["auto", "required", "off"]), help="Daemon: confine tools."
 )
 @click.option("--network/--no-network", default=None, help="Daemon: the sandbox's network.")
-@repeatable("--writable", "DIR", "Daemon: all the other folders that the sandbox may write.")
 @option(
     "--notify",
     "COMMAND",
@@ -70,21 +71,23 @@ def policy(client: Client, screen: Screen, session: str | None, **more: Any) -> 
       creche policy
       creche policy --ask --allow 'shell(git status*)' --deny 'shell(git push*)'
       creche policy 019b2f6e-41 --budget-usd 5 --budget-steps none
+      creche policy 019b2f6e-41 --env GH_TOKEN --host localhost:5432 --readable ~/notes
       creche policy --sandbox required --notify 'jq -r .event | wall'
     """
     change = evolve(more.pop("policy"), **more)
     if session is not None and change.is_for_daemon:
         raise click.UsageError(
-            "The sandbox, --unprompted-steps and --notify are the daemon's. Leave out SESSION."
+            "--sandbox, --network, --unprompted-steps and --notify are the daemon's. "
+            "Leave out SESSION."
         )
     session_id = None if session is None else client.resolve_session(session)
     document = change.apply(client, session_id) or policy_of(client, session_id).read()[0]
     screen.json(document)
     if session_id is None:
-        screen.table(*_daemons(decode(document, Policy)))
+        screen.table(*_daemons(decode(document, Policy)), *_grants(document))
     elif not screen.wants_json:
         policy = decode(document, SessionPolicy)
-        screen.table(("session", session_id), *_sessions(policy))
+        screen.table(("session", session_id), *_sessions(policy), *_grants(document["effective"]))
         if advice := way_on(session_id, policy):
             screen.line(advice)
         elif _was_stopped(client, session_id):
@@ -119,10 +122,18 @@ def _daemons(policy: Policy) -> Rows:
     yield "unprompted steps", f"{policy.unprompted_steps:,}"
     yield "sandbox", policy.sandbox
     yield "network", "on" if policy.sandbox_network else "off"
-    folders, command = policy.sandbox_writable, policy.notify_command
-    yield "writable", "package caches" if folders is None else shlex.join(folders) or "none"
+    command = policy.notify_command
     is_ours = command and command[:-1] == SHELL
     yield "notify", command[-1] if is_ours else shlex.join(command) or "none"
+
+
+def _grants(fields: Json) -> Rows:
+    """Only those that there are."""
+    for name, field in SANDBOX_LISTS.items():
+        if (entries := fields.get(field)) or (name == "only-host" and entries == []):
+            yield name, shlex.join(decode(entries, list[str])) or "none"
+    if fields.get("sandbox_read_only"):
+        yield "read-only", "yes"
 
 
 def _sessions(policy: SessionPolicy) -> Rows:

@@ -19,8 +19,11 @@ from daemon.cli.render.advice import advise, carry_on_command
 from daemon.cli.render.screen import EXIT_FAILED, EXIT_INTERRUPTED, Screen
 from daemon.cli.run.progress import Display
 from daemon.cli.run.task import Interruption, Task
-from daemon.client.api import Client
+from daemon.client.api import GLANCE_SECONDS_MAX, Client, session_path
+from daemon.client.decoding import decode
 from daemon.client.errors import ClientError, Refused
+from daemon.client.link import Request
+from daemon.client.sandbox import Encounter
 from daemon.client.shapes import Reason, Session
 from daemon.home import Home
 
@@ -151,6 +154,7 @@ class _Run:
         task.read_totals()
         state, turn = task.ending[0], task.turns.last
         _print(task, turn.result(state) if turn else "", screen)
+        _name_refusals(client, task, screen)
         _explain(client, task, profiles, screen)
         _show_spending(task, screen)
         return 0 if state == "completed" else EXIT_FAILED
@@ -182,6 +186,19 @@ def _carry_on(session: Session, purpose: str = "carry on") -> str:
 def _show_spending(task: Task, screen: Screen) -> None:
     if task.spent and (family := task.spent.family).prompt_tokens + family.completion_tokens:
         screen.note(wording.spending(family))
+
+
+def _name_refusals(client: Client, task: Task, screen: Screen) -> None:
+    """From the daemon's record, since a tool's output could say anything."""
+    if (since := task.turns.began_at) is None or not task.has_called_tools:
+        return
+    request = Request("GET", session_path(task.session.id, "sandbox", "encounters"))
+    with suppress(ClientError, KeyboardInterrupt):
+        latest = client.link.try_once(request, GLANCE_SECONDS_MAX).body.get("items")
+        met = reversed(decode(latest, list[Encounter]))
+        grants = {e.grant: f"{e.name} {e.refusal}." for e in met if e.grant and e.at >= since}
+        for grant, refusal in grants.items():
+            screen.warn(f"{refusal} To grant it:\n  creche policy {task.session.id} {grant}")
 
 
 def _explain(client: Client, task: Task, profiles: Profiles, screen: Screen) -> None:

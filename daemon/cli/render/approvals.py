@@ -8,6 +8,7 @@ from daemon.client.api import Approval
 
 NOTE_CHARS_MAX = 4096
 OUTSIDE = "!! OUTSIDE THE SANDBOX: it runs as you, and can read and change all that you can."
+_NO_SANDBOX = "This machine has no sandbox. To stop being asked: creche policy --sandbox off"
 
 # Python calls these printable, but they show as nothing: fillers and variation selectors.
 _BLANKS = re.compile(
@@ -59,7 +60,8 @@ def heading(approval: Approval) -> list[str]:
 
 def warning(approval: Approval) -> list[str]:
     """It goes last, where long arguments cannot push it out of sight."""
-    return [OUTSIDE] if approval.outside_sandbox else []
+    lacks_one = approval.outside_sandbox and approval.tool != "shell_outside"
+    return [_NO_SANDBOX] * lacks_one + [OUTSIDE] * approval.outside_sandbox
 
 
 def whole(approval: Approval) -> list[str]:

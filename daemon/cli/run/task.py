@@ -44,7 +44,7 @@ class Task:
         """None until `read_totals` has learnt it."""
         self._client, self._display, self._follower = client, display, Follower(client, session)
         self._may_have_children = not is_new
-        self._has_delegated = self._input_has_ended = False
+        self.has_called_tools = self._has_delegated = self._input_has_ended = False
 
     def send(self, text: str | None) -> None:
         """With no text, the agent is to go on from where it stopped."""
@@ -129,6 +129,7 @@ class Task:
             case TurnCompleted(run_id) if self.turns.first:
                 self._input_has_ended |= run_id == self.turns.first.id
             case Entry(kind="tool_call"):
+                self.has_called_tools = True
                 self._has_delegated |= _may_delegate(update)
             case Invalidated("session"):  # as every spawn brings, among other things
                 self._may_have_children = True

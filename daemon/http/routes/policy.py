@@ -39,7 +39,8 @@ def _sessions(daemon: Daemon, line: policy.Lineage) -> Reply:
         for owner, budget in policy.budgets(line, default)
     ]
     effective = {"approvals": attrs.asdict(policy.approvals(line, default)), "budgets": budgets}
-    view = {"approvals": line[-1].approvals, "budget": line[-1].budget, "effective": effective}
+    own, effective = line[-1], effective | policy.sandbox(line, default)
+    view = {"approvals": own.approvals, "budget": own.budget, **own.sandbox, "effective": effective}
     return Reply(view, headers={"ETag": policy.etag(line)})
 
 

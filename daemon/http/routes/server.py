@@ -31,6 +31,7 @@ CAPABILITIES = {
     "session_environment": 1,
     "policy": 1,
     "approvals": 1,
+    "sandbox": 1,
     "same_user_tickets": 1,
     "token_rotation": 1,
     "transcript_search": 1,

@@ -16,13 +16,13 @@ from owners.runtime.composition import documents
 from owners.runtime.composition.documents import Bounds, Skipped, read_text
 from owners.workspace import folders
 from owners.workspace.sandbox.layout import PRIVATE_NAMES
+from owners.workspace.sandbox.toolchains import SKILL_FOLDERS
 from store.rows import Reason
 
 SKILLS_MAX = 256
 FOLDER_ENTRIES_MAX = 100_000
 PARENT_FOLDERS_MAX = 32
 
-SKILL_FOLDERS = (".agents/skills", ".claude/skills")
 INSTRUCTION_FILES = ("agents.md", "claude.md")
 USERS_INSTRUCTION_FILES = ((".agents", "agents.md"), (".claude", "claude.md"))
 

@@ -18,7 +18,7 @@ from owners.runtime.mcp.offers import BadRequest, Fault, Offer, Prompt, SessionL
 from owners.runtime.mcp.schemas import without_idle_nulls
 from owners.settings.mcp import Server
 from owners.tools.declaration import Tool, ToolResult
-from owners.workspace.kernel.launch import without_secrets
+from owners.workspace.sandbox.variables import without_secrets
 from store.rows import Reason
 
 if TYPE_CHECKING:

@@ -111,8 +111,13 @@ class Actor:
             self._ended_jobs.append(text)
             self.mailbox.wake()
 
+        def turn_id() -> str | None:
+            return self._run.turn_id if self._run else None
+
         workspace = self._workspaces.at(self.session.active_workspace)
-        self._kernel = workspace.kernel(self._children, self.id, self.live.invalidate, on_job_end)
+        self._kernel = workspace.kernel(
+            self._children, self.id, turn_id, self.live.invalidate, on_job_end
+        )
 
     # Flags, which any owner may raise without waiting.
 
@@ -236,7 +241,13 @@ class Actor:
             case messages.SetEnvironment(variables):
                 job = partial(configuration.set_environment, session_id=self.id, given=variables)
                 await self._mirror.write(configuration.SET_ENVIRONMENT, job)
-                self._kernel.environment = variables
+                await self._kernel.refresh()
+            case messages.SurveySandbox():
+                return in_child(self._children, self._kernel.survey)
+            case messages.Forward(port):
+                return await self._kernel.forward(port)
+            case messages.EndForward(port):
+                self._kernel.end_forward(port)
             case messages.StopJob(job_id):
                 return in_child(self._children, partial(self._kernel.stop_job, job_id))
             case messages.FollowMove():

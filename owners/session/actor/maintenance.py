@@ -17,7 +17,6 @@ from owners.session.turn.run import Run
 from owners.workspace.kernel.handle import Kernel
 from owners.workspace.kernel.upgrade import Upgrade
 from store.rows import Reason
-from store.tables import environments
 from store.tables.conversation import Selection, Session
 
 log = logging.getLogger(__name__)
@@ -56,7 +55,6 @@ async def compact(runtime: Runtime, new_turn: Callable[[Run], Turn], run: Run) -
 
 
 async def upgrade(kernel: Kernel, run: Run) -> Upgrade:
-    kernel.environment = await run.read(lambda db: environments.find(db, run.live.session.id))
     result = await kernel.upgrade(run.stopping)
     if result.state == "upgraded":
         await run.commit(mail.NOTE, journal.record, None, [notes.upgraded(result)])

@@ -117,6 +117,21 @@ class UpgradeKernel(Message[Upgrade]):
 
 
 @frozen(repr=False)
+class SurveySandbox(Message[Json]):
+    pass
+
+
+@frozen
+class Forward(Message[int]):
+    port: int
+
+
+@frozen
+class EndForward(Message[None]):
+    port: int
+
+
+@frozen
 class SetEnvironment(Message[None]):
     variables: Mapping[str, str]
 

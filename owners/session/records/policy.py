@@ -8,7 +8,14 @@ import attrs
 from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import Json, merge_patch, structure
 from owners.session.records.change import require_session
-from owners.settings.policy import Approvals, Budget, Policy
+from owners.settings.policy import (
+    OF_A_SESSION,
+    Approvals,
+    Budget,
+    Policy,
+    granted_values,
+    with_sessions,
+)
 from store.crash import Boundary
 from store.database import Db
 from store.rows import Reason
@@ -32,6 +39,11 @@ def _own_approvals(line: Lineage) -> Json:
 def approvals(line: Lineage, default: Policy) -> Approvals:
     """Each field is that of the nearest session to have set it, or else the daemon's."""
     return attrs.evolve(default.approvals, **_own_approvals(line))
+
+
+def sandbox(line: Lineage, default: Policy) -> Json:
+    effective = with_sessions(default, (each.sandbox for each in line))
+    return {name: getattr(effective, name) for name in OF_A_SESSION}
 
 
 def budgets(line: Lineage, default: Policy) -> Iterator[tuple[Standing, Budget]]:
@@ -96,10 +108,15 @@ def edit(db: Db, session_id: str, seen_etag: str, patch: Json) -> Lineage:
             "stale", "precondition_failed", "The policy has changed. Read it, and decide again."
         )
     own = line[-1]
-    merged = merge_patch({"approvals": own.approvals, "budget": own.budget}, patch)
+    merged = merge_patch({"approvals": own.approvals, "budget": own.budget, **own.sandbox}, patch)
     columns = {name: merged.get(name, {}) for name in ("approvals", "budget")}
+    own_sandbox = {name: merged[name] for name in OF_A_SESSION if name in merged}
     try:
-        structure(columns, Policy)
+        granted = structure(columns | own_sandbox, Policy).sandbox_env
+        columns |= {
+            "sandbox": own_sandbox,
+            "variables": granted_values(own.variables, patch, granted),
+        }
     except ValueError as error:
         raise invalid(f"Nothing was saved: {error}.") from None
     policies.update(db, session_id, revision=own.revision + 1, **columns)
@@ -110,4 +127,8 @@ def copy_to_fork(db: Db, source_id: str, fork_id: str) -> None:
     """A fork has no ancestors, so it keeps as its own what its source had from them."""
     line = lineage(db, source_id)
     budget = {name: limit for each in line for name, limit in each.budget.items()}
-    policies.update(db, fork_id, approvals=_own_approvals(line), budget=budget)
+    values = {name: value for each in line for name, value in each.variables.items()}
+    was_set = {name for each in line for name in each.sandbox}
+    own = {name: value for name, value in sandbox(line, Policy()).items() if name in was_set}
+    columns = {"budget": budget, "sandbox": own, "variables": values}
+    policies.update(db, fork_id, approvals=_own_approvals(line), **columns)

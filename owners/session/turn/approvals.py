@@ -58,25 +58,31 @@ class Approvals:
         """None lets the call run."""
         is_granted, self._is_granted = self._is_granted, False
         call = subject(tool, arguments, self._run.live.session.active_workspace)
-        verdict, seconds = await self._judge(tool, arguments, call)
+        is_exposing = await self._kernel.is_exposing(tool, arguments)
+        verdict, seconds = await self._judge(tool, arguments, call, is_exposing)
         if verdict == "ask" and not is_granted:
             with self._kernel.clock_stopped():
                 async with self._one_at_a_time:
-                    refusal = await self._ask(tool, arguments, call, seconds, stop, from_cell)
+                    is_outside = is_exposing or tool.effect == "unconfined"
+                    facts = seconds, stop, from_cell, is_outside
+                    refusal = await self._ask(tool, arguments, call, *facts)
             if refusal:
                 return refusal
-            verdict, _ = await self._judge(tool, arguments, call)  # hours may have passed
+            # Hours may have passed.
+            verdict, _ = await self._judge(tool, arguments, call, is_exposing)
         return _FORBIDDEN if verdict == "deny" else _INTERRUPTED if stop.is_set() else None
 
     async def _judge(
-        self, tool: Tool, arguments: Mapping[str, object], call: Subject
+        self, tool: Tool, arguments: Mapping[str, object], call: Subject, is_exposing: bool
     ) -> tuple[Verdict, int]:
         line = await self._run.read(lambda db: policy.lineage(db, self._caller.session_id))
-        rules = policy.approvals(line, self._settings.latest.groups.policy)
+        rules = policy.approvals(line, default := self._settings.latest.groups.policy)
         if why := unknown_tool(rules.deny, self._built_in):
             raise invalid(f"Not run, and no tool can be until the user mends the policy: {why}.")
         offered = [each.name for each in self._offered()]
-        return judge(rules, tool, arguments, call, offered), rules.timeout_seconds
+        is_read_only = policy.sandbox(line, default)["sandbox_read_only"]
+        doubts = {"is_exposing": is_exposing, "is_read_only": is_read_only}
+        return judge(rules, tool, arguments, call, offered, **doubts), rules.timeout_seconds
 
     async def _ask(
         self,
@@ -86,6 +92,7 @@ class Approvals:
         seconds: int,
         stop: trio.Event,
         from_cell: bool,
+        is_outside: bool,
     ) -> ToolResult | None:
         session = self._run.live.session
         shown = json.dumps(arguments, ensure_ascii=False, allow_nan=False)
@@ -106,7 +113,7 @@ class Approvals:
             now + seconds * 1000,
             session.active_workspace,
             from_cell,
-            tool.effect == "unconfined",
+            is_outside,
             tool.name,
             summary,
             shown,

@@ -30,7 +30,7 @@ from owners.tools.declaration import Tool, ToolResult
 from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel
 from owners.workspace.tools import kernel_tools
-from store.tables import conversation, environments
+from store.tables import conversation
 from store.tables.approvals import Approval
 from store.tables.conversation import Detail, Entry
 from store.tables.operations import Pause, TurnState
@@ -215,6 +215,7 @@ class Turn:
 
     async def _load(self) -> Compactor:
         run, session, transcript = self._run, self._run.live.session, list[Entry]()
+        await self._kernel.refresh()  # what the model is told of the sandbox
         await self._runtime.prepare(session)
         prepared = await self._models.prepare(session)
         if session.high_water:
@@ -245,9 +246,6 @@ class Turn:
         except ValueError as error:
             result = ToolResult("error", f"Not run: the arguments are cut or invalid ({error}).")
         else:
-            if self._kernel.instance_id is None:
-                variables = await run.read(lambda db: environments.find(db, self._id))
-                self._kernel.environment = variables
             run.live.running(call)
             # Not cancelled but told to stop, so that it can hand back its output so far.
             result = await (

@@ -1,36 +1,98 @@
-"""The reaper as a sandbox's first process. It closes the gaps that bubblewrap leaves.
+"""The reaper as a sandbox's first process. It does what bubblewrap cannot, or stands in for it.
 
-Its arguments are what `identify` said, outside, of each thing that was to be mounted.
+It starts with none of the session's variables, since it begins with more rights than its children.
+They come in its orders, ahead of the host's first message.
 """
 
 from __future__ import annotations
 
+import _socket
+import marshal
 import os
+import resource
+import select
 import struct
 import sys
+from contextlib import suppress
+from typing import Any
 
-from . import reaper
+from . import reaper, syscalls
+from .calls import in_thread
+from .furnishing import furnish
 
-PR_SET_DUMPABLE = 4
-SYS_LANDLOCK_CREATE_RULESET = 444
-SYS_LANDLOCK_RESTRICT_SELF = 446
-LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET = 1
+PROCESSES_MAX = 8192
+GIT_POLL_MS = 250  # Only where no watch is to be had.
+
+SOCKET_KINDS = {
+    b"4": (_socket.AF_INET, _socket.SOCK_STREAM),
+    b"6": (_socket.AF_INET6, _socket.SOCK_STREAM),
+    b"u": (_socket.AF_INET, _socket.SOCK_DGRAM),
+}
+
+Orders = dict[str, Any]
+
+
+def encode_orders(orders: Orders) -> bytes:
+    body = marshal.dumps(orders, 4)
+    return struct.pack("I", len(body)) + body
+
+
+def _read_exactly(count: int) -> bytes:
+    data = b""
+    while len(data) < count:
+        data += os.read(0, count - len(data)) or sys.exit(1)
+    return data
 
 
 def main(lifeline: int) -> None:
-    # Mounts are made by name, and another session may swap a name for a link meanwhile.
+    orders = marshal.loads(_read_exactly(*struct.unpack("I", _read_exactly(4))))
     try:
-        for expected in sys.argv[1:]:
-            path = expected.partition(" ")[2]
-            if identify(path) != expected or _mount_id(path) == _mount_id(os.path.dirname(path)):
-                raise _replaced(path)
+        with suppress(OSError), open("/proc/self/oom_score_adj", "w") as score:
+            score.write("1000")  # When memory runs out, the agent goes before the user's programs.
+        # Or a job could trace us, or hold the lifeline open through /proc, and outlive the daemon.
+        syscalls.forbid_tracing()
+        if orders["landlock"]:
+            syscalls.restrict(orders["landlock"], orders["allowed"])
+        else:
+            _finish_bubblewraps_work(orders)
     except OSError as error:
         sys.exit(str(error))
-    _restrict()
-    reaper.main(lifeline)
+
+    def enter() -> None:
+        syscalls.drop_capabilities()
+        if not orders["landlock"]:
+            os.close(orders["gateway"])
+        os.environ.clear()
+        os.environ.update(orders["environment"])
+        furnish(orders)
+
+    def start() -> int:
+        host_pid = reaper.start_host(enter)
+        if not orders["landlock"]:
+            in_thread(_lend_sockets, _socket.socket(fileno=orders["gateway"]))
+            if orders["git"]:
+                in_thread(_guard_repository, *orders["git"])
+        return host_pid
+
+    reaper.guard(start, lifeline)
 
 
-def identify(path: str) -> str:
+def _finish_bubblewraps_work(orders: Orders) -> None:
+    # Mounts are made by name, and another session may swap a name for a link meanwhile.
+    for path, expected in orders["identities"].items():
+        if identify(path) != expected or _mount_id(path) == _mount_id(os.path.dirname(path)):
+            raise _replaced(path)
+    with suppress(OSError):
+        syscalls.leave_keyring()
+    with suppress(ValueError):  # It is lower already.
+        resource.setrlimit(resource.RLIMIT_NPROC, (PROCESSES_MAX, PROCESSES_MAX))
+    if orders["git"]:
+        with suppress(OSError):  # Then git's settings stay read-only.
+            syscalls.own_the_mounts()
+            _keep_repository(*orders["git"])
+
+
+def identify(path: str) -> tuple[int, int]:
     fd = os.open(path, os.O_PATH)
     try:
         status, real_path = os.fstat(fd), os.readlink(f"/proc/self/fd/{fd}")
@@ -38,7 +100,7 @@ def identify(path: str) -> str:
         os.close(fd)
     if real_path != path:
         raise _replaced(path)
-    return f"{status.st_dev}:{status.st_ino} {path}"
+    return status.st_dev, status.st_ino
 
 
 def _replaced(path: str) -> OSError:
@@ -54,16 +116,40 @@ def _mount_id(path: str) -> str:
         os.close(fd)
 
 
-def _restrict() -> None:
-    import ctypes  # Here, because the daemon imports this module.
+def _lend_sockets(daemon: _socket.socket) -> None:
+    """A socket stays in the network that it was made in. So the daemon can work in ours."""
+    with suppress(OSError):
+        while kind := daemon.recv(1):
+            try:
+                made = _socket.socket(*SOCKET_KINDS[kind])
+            except OSError:  # There is no IPv6.
+                daemon.send(kind)
+                continue
+            rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", made.fileno()))
+            daemon.sendmsg([kind], [rights])
+            made.close()
 
-    libc = ctypes.CDLL(None)
-    # Or a job could trace us, or hold the lifeline open through /proc, and outlive the daemon.
-    libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)
 
-    # Abstract sockets, such as X11's, come with the network. Before 6.12, Linux refuses this.
-    rules = struct.pack("QQQ", 0, 0, LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET)
-    ruleset = libc.syscall(SYS_LANDLOCK_CREATE_RULESET, rules, ctypes.c_size_t(len(rules)), 0)
-    if ruleset >= 0:
-        libc.syscall(SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0)
-        os.close(ruleset)
+def _keep_repository(store: str, link: str) -> None:
+    """Git follows a link when it rewrites `config`, and so writes the agent's copy.
+
+    A `commondir` would have the user's git take its settings and hooks from elsewhere. Git never
+    makes one here.
+    """
+    with suppress(OSError):
+        os.unlink(os.path.join(store, "commondir"))
+    if not os.path.islink(config := os.path.join(store, "config")):
+        syscalls.mount_link(link, config)
+
+
+def _guard_repository(store: str, link: str) -> None:
+    """A mount falls off its file whenever the user's own git rewrites that."""
+    changes, names = select.poll(), None
+    changes.register(os.open("/proc/self/mountinfo", os.O_RDONLY), select.POLLPRI)
+    with suppress(OSError):
+        changes.register(names := syscalls.watch_for_names(store), select.POLLIN)
+    while True:
+        with suppress(OSError):
+            _keep_repository(store, link)
+        if names in dict(changes.poll(GIT_POLL_MS if names is None else None)):
+            os.read(names, 65536)

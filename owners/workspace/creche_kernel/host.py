@@ -87,8 +87,9 @@ def _build() -> str:
     return source_hash(b"".join([python, *program().sources()])).hex()
 
 
-def serve() -> NoReturn:
+def serve(prepare: Callable[[], None]) -> NoReturn:
     try:
+        prepare()
         daemon = Wire(sys.stdin.fileno(), sys.stdout.fileno())
         messages = iter(daemon)
         if greeting := next(messages, None):

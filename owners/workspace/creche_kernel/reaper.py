@@ -23,15 +23,15 @@ PR_SET_CHILD_SUBREAPER = 36
 
 
 def main(lifeline: int) -> None:
-    guard(_start_host, lifeline)
+    guard(start_host, lifeline)
 
 
-def _start_host() -> int:
+def start_host(prepare: Callable[[], None] = lambda: None) -> int:
     from .host import serve  # Before the fork, so that both share it; here, for a kernel only.
 
     host_pid = os.fork()
     if host_pid == 0:
-        serve()
+        serve(prepare)
     return host_pid
 
 

@@ -1,7 +1,9 @@
 """A session's kernel, and the pool that caps how many are live."""
 
-from collections.abc import Callable, Collection, Mapping
-from contextlib import AbstractContextManager, nullcontext
+import os
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager, nullcontext, suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,25 +12,36 @@ import trio
 
 from owners.common.refusal import Refusal
 from owners.common.secrets import redact
-from owners.tools.declaration import ToolResult
+from owners.settings.policy import Policy, with_sessions
+from owners.tools.declaration import Tool, ToolResult
 from owners.tools.toolbox import Toolbox
+from owners.workspace import folders
 from owners.workspace.creche_kernel.calls import with_note
 from owners.workspace.kernel.jobs import describe_end
-from owners.workspace.kernel.launch import Launch, local_launch, look
+from owners.workspace.kernel.launch import Launch, local_launch
 from owners.workspace.kernel.messages import Job, JobEnd
 from owners.workspace.kernel.process import KernelProcess, OnJobEnd, StopOutcome
-from owners.workspace.kernel.upgrade import INTERRUPTED, Upgrade, describe_tightening, stage
-from owners.workspace.sandbox import Confinement, Sandbox
+from owners.workspace.kernel.terms import Ledger, Terms
+from owners.workspace.kernel.upgrade import INTERRUPTED, Upgrade, describe_replacement, stage
+from owners.workspace.sandbox import hints, hosts, variables
+from owners.workspace.sandbox.enclosure import Confinement, Enclosure, look
+from owners.workspace.sandbox.gateway import ALL_CONNECTIONS_MAX, Gateway
+from owners.workspace.sandbox.handle import Sandbox
+from owners.workspace.sandbox.toolchains import SKILL_FOLDERS
 from store.rows import Reason
+from store.tables.encounters import Encounter
 
 LIVE_KERNELS_MAX = 64
 JOB_COMMAND_CHARS_MAX = 4096
+NOTES_MAX = 5
 
 _ENVIRONMENT_CHANGED = Reason("environment_changed", "A new kernel would get another environment.")
 _BUILD_CHANGED = Reason("build_changed", "The kernel's Python has been replaced.")
 _VENV_CHANGED = Reason("venv_changed", "The workspace's .venv is newer than the kernel's Python.")
 _SANDBOX_CHANGED = Reason("sandbox_changed", "A new kernel would be confined on other terms.")
 _TIGHTENED = "the sandbox was tightened"
+_WIDENED = "the user has granted more"
+_AFTER_THE_JOBS = "the user has granted more, which holds once your background jobs have ended"
 
 
 class Kernels:
@@ -41,21 +54,39 @@ class Kernels:
     ) -> None:
         self.output_root, self.secrets, self.sandbox = output_root, secrets, sandbox
         self.newest_build: str | None = None
-        self._starts = starts
+        self.connections, self._starts = trio.CapacityLimiter(ALL_CONNECTIONS_MAX), starts
         self._live: set[KernelProcess] = set()
 
     def start(
         self,
         nursery: trio.Nursery,
         launch: Launch,
+        enclosure: Enclosure | None,
         on_change: Callable[[], None],
         on_job_end: OnJobEnd,
     ) -> KernelProcess:
         self._make_room()
-        process = KernelProcess(launch, on_change, on_job_end, self._note_build)
+        process = KernelProcess(launch, enclosure, on_change, on_job_end, self._note_build)
         nursery.start_soon(process.run, self._starts)
         self._live.add(process)
         return process
+
+    def users(self) -> Iterator[tuple[Path, KernelProcess]]:
+        """Each lasting folder that is in use, with each process that uses it."""
+        for process in list(self._live):
+            if process.live and process.enclosure and process.enclosure.plan:
+                yield from ((folder, process) for folder in process.enclosure.plan.folders)
+
+    async def vacate(self, folder: Path) -> bool:
+        """End the kernels that use it, unless one of them is at work."""
+        users = [process for used, process in self.users() if used == folder]
+        if not all(process.idle for process in users):
+            return False
+        for process in users:
+            process.close("its home was cleared")
+        for process in users:
+            await process.ended.wait()
+        return True
 
     def _make_room(self) -> None:
         self._live = {process for process in self._live if process.live}
@@ -93,14 +124,14 @@ class Kernel:
         nursery: trio.Nursery,
         session_id: str,
         workspace: str,
+        ledger: Ledger,
         on_change: Callable[[], None],
         on_job_end: Callable[[str], None],
     ) -> None:
         """`on_job_end` gets a note for the model when a job ends by itself, just before the
         `on_change` that takes the job off the list.
         """
-        self.environment: Mapping[str, str] | None = None
-        """For the next process that starts. With None, it gets the daemon's."""
+        self._ledger, self.record, self._terms = ledger, ledger.record, Terms()
         self._pool, self._sandbox, self._nursery = pool, pool.sandbox, nursery
         self._session_id, self._workspace = session_id, workspace
         self._output_folder = (pool.output_root / session_id).absolute()
@@ -121,9 +152,86 @@ class Kernel:
         """A looser setting waits for a new process."""
         return self._sandbox.in_force or bool(self._live and self._live.launch.confinement)
 
+    async def refresh(self) -> None:
+        """Read the session's terms again. Each call does so, and each connection."""
+        self._terms = await self._ledger.terms()
+
     @property
-    def has_network(self) -> bool:
-        return self._sandbox.has_network
+    def policy(self) -> Policy:
+        return with_sessions(self._sandbox.policy(), self._terms.lineage)
+
+    @property
+    def holds_home(self) -> bool:
+        return folders.is_within(self._terms.environment.get("HOME", "/"), self._workspace)
+
+    @property
+    def host_rules(self) -> hosts.Rules:
+        policy = self.policy
+        listed = policy.sandbox_hosts if policy.sandbox_network else ()
+        return hosts.Rules(listed, policy.sandbox_reachable)
+
+    async def is_exposing(self, tool: Tool, arguments: Mapping[str, object]) -> bool:
+        """Whether this call needs the sandbox that is wanted, and that the machine lacks."""
+        if tool.subject not in ("command", "code", "path"):
+            return False
+        await self._sandbox.check()
+        if not self._sandbox.is_missing or self._sandbox.refusal(self.policy):
+            return False
+        return tool.subject != "path" or await look(self._leaves, tool, str(arguments["path"]))
+
+    def _leaves(self, tool: Tool, given: str) -> bool:
+        """A workspace that holds `~` is no fence, and git's own folder is no part of one."""
+        user_home = os.path.realpath(self._terms.environment.get("HOME") or Path.home())
+        path = os.path.realpath(Path(self._workspace, os.path.expanduser(given)))
+        home, own = self._sandbox.home, ("output", "pastes")
+        if tool.effect == "harmless":
+            shown = [
+                *(home / name / self._session_id for name in own),
+                *(Path(user_home, each) for each in SKILL_FOLDERS),
+            ]
+            if any(folders.is_within(path, os.path.realpath(folder)) for folder in shown):
+                return False
+        elif ".git" in Path(path.lower()).parts:
+            return True
+        is_fenced = not folders.is_within(user_home, self._workspace)
+        is_ours = folders.is_within(path, os.path.realpath(home))
+        return is_ours or not (is_fenced and folders.is_within(path, self._workspace))
+
+    async def survey(self) -> dict[str, Any]:
+        """How its tools are confined, as a client sees it."""
+        await self._sandbox.check()
+        await self.refresh()
+        launch, gateway = (
+            self._plan(),
+            self._live and self._live.enclosure and self._live.enclosure.gateway,
+        )
+        forwards = sorted(gateway.forwards.items()) if gateway else []
+        return {
+            "confined_by": launch.confinement.means.name if launch.confinement else None,
+            "withheld_variables": launch.environment.get(variables.WITHHELD, "").split(),
+            "forwards": [{"port": port, "local_port": local} for port, (local, _) in forwards],
+        }
+
+    async def forward(self, port: int) -> int:
+        try:
+            return await self._gateway().forward(port)
+        except OSError as error:
+            raise Refusal(
+                "conflict", "forward_failed", f"No port was forwarded: {error}."
+            ) from None
+
+    def end_forward(self, port: int) -> None:
+        with suppress(Refusal):
+            self._gateway().end_forward(port)
+
+    def _gateway(self) -> Gateway:
+        if (live := self._live) is None or live.state != "attached":
+            detail = "The session has no kernel, and so no server. Have the agent start one."
+            raise Refusal("conflict", "no_kernel", detail)
+        if not (live.enclosure and live.enclosure.gateway):
+            detail = "Its tools use this machine's own network, so open the port as it is."
+            raise Refusal("conflict", "network_shared", detail)
+        return live.enclosure.gateway
 
     def view(self) -> dict[str, Any]:
         state = self._process.state if self._process else "none"
@@ -160,13 +268,14 @@ class Kernel:
         """
         await trio.lowlevel.checkpoint()
         await self._sandbox.check()
+        await self.refresh()
         old = self._process
         if old is None or not old.live:
             return Upgrade("unchanged")
         failed = Upgrade("failed", old_build=old.build, old_kernel_id=old.id)
         if stop.is_set():
             return attrs.evolve(failed, failure=INTERRUPTED)
-        if refusal := self._sandbox.refusal:
+        if refusal := self._sandbox.refusal(self.policy):
             return attrs.evolve(failed, failure=Reason("sandbox_required", refusal))
         with old.in_use():  # Or it might be the one that is closed to make room.
             try:
@@ -198,19 +307,25 @@ class Kernel:
             await process.ended.wait()
 
     def _confinement(self) -> Confinement | None:
-        return self._sandbox.confinement(self._session_id, self._workspace)
+        return self._sandbox.confinement(self._session_id, self._workspace, self.policy)
+
+    def _granted(self) -> dict[str, str]:
+        """A variable that was granted with no value has the daemon's."""
+        values = {**os.environ, **self._terms.values}
+        return {name: values[name] for name in self.policy.sandbox_env if name in values}
 
     def _plan(self, *, confined: bool = True) -> Launch:
-        secrets, confinement = self._pool.secrets(), self._confinement() if confined else None
-        return local_launch(
-            self._workspace, self._output_folder, secrets, self.environment, confinement
-        )
+        confinement = self._confinement() if confined else None
+        environment = self._pool.secrets(), self._terms.environment, self._granted()
+        return local_launch(self._workspace, self._output_folder, *environment, confinement)
 
     def _start(self, launch: Launch) -> KernelProcess:
         def report(job: Job, end: JobEnd) -> None:
             self._on_job_end(describe_end(job, end, self._clean))
 
-        return self._pool.start(self._nursery, launch, self._on_change, report)
+        terms = launch.confinement
+        enclosure = Enclosure(terms, self, self._pool.connections) if terms else None
+        return self._pool.start(self._nursery, launch, enclosure, self._on_change, report)
 
     def _show(self, job: Job, confined: bool | None) -> dict[str, Any]:
         command = self._clean(job.command)[:JOB_COMMAND_CHARS_MAX]
@@ -225,7 +340,8 @@ class Kernel:
     ) -> ToolResult:
         """In an unconfined process that ends with the call."""
         await self._sandbox.check()
-        if refusal := self._sandbox.refusal:
+        await self.refresh()
+        if refusal := self._sandbox.refusal(self.policy):
             return ToolResult("error", refusal)
         launch = self._plan(confined=False)
         launch = attrs.evolve(launch, greeting=launch.greeting | {"one_command": True})
@@ -243,33 +359,63 @@ class Kernel:
             process.close("its one command ended")
             await process.ended.wait()
 
-    def _is_too_free(self, process: KernelProcess) -> bool:
+    def _change_due(self, process: KernelProcess) -> str | None:
         if not process.live:
-            return False
-        has, may = process.launch.confinement, self._confinement()
-        return bool(self._sandbox.refusal or (may and not (has and has.is_within(may))))
+            return None
+        has, may, granted = process.launch.confinement, self._confinement(), self._granted()
+        is_within = not may or (has and has.is_within(may))
+        is_revoked = process.launch.granted.keys() - granted.keys()
+        if self._sandbox.refusal(self.policy) or is_revoked or not is_within:
+            return _TIGHTENED
+        return None if (has, process.launch.granted) == (may, granted) else _WIDENED
 
     async def call(
         self, name: str, arguments: dict[str, Any], stop: trio.Event, toolbox: Toolbox
     ) -> ToolResult:
         """`toolbox` serves the calls that a cell makes in its turn."""
         await self._sandbox.check()
-        note = None
-        while (old := self._process) and self._is_too_free(old):
+        await self.refresh()
+        notes, was_replaced = [], False
+        while (old := self._process) and (why := self._change_due(old)):
+            if why == _WIDENED and not old.idle:
+                break
             if old.has_calls:  # This call is its cell's.
-                old.close(_TIGHTENED)
-                return ToolResult("error", f"Not run: {_TIGHTENED}.")
-            had_jobs = bool(old.jobs)
-            note = describe_tightening(await self.upgrade(stop), had_jobs)
-            old.close(_TIGHTENED)
+                old.close(why)
+                return ToolResult("error", f"Not run: {why}.")
+            had_jobs, was_replaced = bool(old.jobs), True
+            notes = [describe_replacement(why, await self.upgrade(stop), had_jobs)]
+            old.close(why)
             await old.ended.wait()
-        if refusal := self._sandbox.refusal:
+        if refusal := self._sandbox.refusal(self.policy):
             return ToolResult("error", refusal)
         if self._process is None or not self._process.live:
             self._process = self._start(self._plan())
             self._on_change()
-        result = await self._process.call(name, arguments, stop, toolbox)
-        if note is None:
-            return result
-        output = with_note(result.output, note)
-        return attrs.evolve(result, output=output, kernel_id=self.instance_id)
+        process = self._process
+        is_cells = (
+            process.has_calls
+        )  # Its text is for a program, and the cell's own gets the notes.
+        asked = str(next(iter(arguments.values())))
+        result = await process.call(name, arguments, stop, toolbox)
+        if not is_cells:
+            notes += await self._explain(process, name, asked, result)
+        output = reduce(with_note, notes, result.output)
+        kernel_id = self.instance_id if was_replaced else result.kernel_id
+        return attrs.evolve(result, output=output, kernel_id=kernel_id)
+
+    async def _explain(
+        self, process: KernelProcess, tool: str, asked: str, result: ToolResult
+    ) -> list[str]:
+        """What was kept from a call, for the model and for the record."""
+        has_failed, runs_code = result.status == "error", tool in ("shell", "python")
+        output = result.output if has_failed or runs_code else ""  # A file may say anything.
+        met: list[Encounter] = []
+        if process.enclosure and process.enclosure.plan:
+            met += await process.enclosure.after_call(asked, output, has_failed)
+        if runs_code:
+            withheld = process.launch.environment.get(variables.WITHHELD, "").split()
+            met += hints.about_variables(f"{asked}\n{output * has_failed}", withheld)
+        for encounter in (met := list(dict.fromkeys(met))[:NOTES_MAX]):
+            await self.record(encounter)
+        notes = [hints.describe(encounter, self._session_id) for encounter in met]
+        return notes + [_AFTER_THE_JOBS] * bool(met and self._change_due(process) == _WIDENED)

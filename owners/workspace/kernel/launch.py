@@ -3,25 +3,21 @@
 import os
 import signal
 import sys
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from subprocess import PIPE
-from typing import TypeVar
 
 import trio
-from attrs import frozen
+from attrs import field, frozen
 
-from owners.common.secrets import SECRET_CHARS_MIN
-from owners.settings.rules import looks_private
 from owners.workspace import creche_kernel
+from owners.workspace.creche_kernel.confined import encode_orders
 from owners.workspace.creche_kernel.loader import Loader, command
-from owners.workspace.sandbox import Confinement
-from owners.workspace.sandbox.layout import installation
+from owners.workspace.sandbox import variables
+from owners.workspace.sandbox.enclosure import Confinement, Enclosure
+from owners.workspace.sandbox.layout import installation, python
 
-T = TypeVar("T")
-
-LOOK_SECONDS_MAX = 20.0
 EXIT_SECONDS_MAX = 2.0
 LAST_WORDS_BYTES_MAX = 2000
 
@@ -34,20 +30,17 @@ _PROGRAM = Loader.read(
 ).dumps()
 
 
-def _python() -> str:
-    """The one that creche's environment was made from. It outlasts that, and lacks its packages."""
-    return getattr(sys, "_base_executable", sys.executable)
-
-
 @frozen
 class Launch:
     module: str  # Of `creche_kernel`.
     arguments: Sequence[str]
-    environment: dict[str, str]
+    environment: dict[str, str] = field(repr=False)
     greeting: dict[str, object]  # The first message that the kernel reads.
     confinement: Confinement | None = None
+    granted: Mapping[str, str] = field(factory=dict, repr=False)
+    """The part of its environment that would otherwise be withheld."""
 
-    async def spawn(self) -> trio.Process:
+    async def spawn(self, enclosure: Enclosure | None = None) -> trio.Process:
         """The program begins to run when something is first sent to its stdin."""
         pipes: list[tuple[int, bytes]] = []  # They need no disk, and every Python has them.
         pass_fds: list[int] = []
@@ -61,13 +54,17 @@ class Launch:
             return read_fd
 
         with ExitStack() as theirs, ExitStack() as ours:
-            argv, arguments, environment = [], self.arguments, self.environment
-            if self.confinement:
-                options, arguments = await look(self.confinement.plan, environment)
-                argv = [self.confinement.bubblewrap, "--args", str(pipe(options)), "--"]
-                environment = {}
+            argv, environment, orders = [], self.environment, b""
+            if enclosure:
+                plan, gateway = await enclosure.prepare(environment), -1
+                if bubblewrap := enclosure.confinement.means.bubblewrap:
+                    argv = [bubblewrap, "--args", str(pipe(plan.options)), "--"]
+                    pass_fds.append(gateway := theirs.enter_context(enclosure.lend()).fileno())
+                orders = encode_orders(plan.orders | {"gateway": gateway})
+                # Our Python may need this one, and the daemon has been loaded with it already.
+                environment = {n: v for n, v in os.environ.items() if n == "LD_LIBRARY_PATH"}
             # The program comes last, so it never runs in a sandbox that got half of its options.
-            argv += [*command([_python(), "-S"], self.module, pipe(_PROGRAM)), *arguments]
+            argv += [*command([python(), "-S"], self.module, pipe(_PROGRAM)), *self.arguments]
             # In a session of its own it has no terminal, and Ctrl-C reaches only the daemon.
             process = await trio.lowlevel.open_process(
                 argv,
@@ -81,7 +78,7 @@ class Launch:
             )
             ours.pop_all()
         assert process.stdin
-        process.stdin = _Input(process.stdin, pipes)
+        process.stdin = _Input(process.stdin, pipes, orders)
         return process
 
 
@@ -91,8 +88,10 @@ class _Input(trio.abc.SendStream):
     They are filled at the first send, so that whoever waits for an answer also waits for that.
     """
 
-    def __init__(self, stdin: trio.abc.SendStream, pipes: list[tuple[int, bytes]]) -> None:
-        self._stdin = stdin
+    def __init__(
+        self, stdin: trio.abc.SendStream, pipes: list[tuple[int, bytes]], first: bytes
+    ) -> None:
+        self._stdin, self._first = stdin, first
         self._unsent = [(trio.lowlevel.FdStream(fd), data) for fd, data in pipes]
         self._pipes = [pipe for pipe, _ in self._unsent]
 
@@ -102,6 +101,7 @@ class _Input(trio.abc.SendStream):
             await pipe.send_all(preamble)
             if self._unsent:  # The last is the lifeline.
                 pipe.close()
+        data, self._first = self._first + data, b""
         await self._stdin.send_all(data)
 
     async def wait_send_all_might_not_block(self) -> None:
@@ -111,12 +111,6 @@ class _Input(trio.abc.SendStream):
         for pipe in self._pipes:
             pipe.close()
         await self._stdin.aclose()
-
-
-async def look(how: Callable[..., T], *arguments: object) -> T:
-    with trio.move_on_after(LOOK_SECONDS_MAX):
-        return await trio.to_thread.run_sync(how, *arguments, abandon_on_cancel=True)
-    raise TimeoutError("a folder that the sandbox needs does not answer")
 
 
 async def hang_up(process: trio.Process) -> str:
@@ -142,36 +136,26 @@ def local_launch(
     workspace: str,
     output_folder: Path,
     secrets: Collection[str],
-    variables: Mapping[str, str] | None,
+    given: Mapping[str, str],
+    granted: Mapping[str, str],
     confinement: Confinement | None,
 ) -> Launch:
-    python, in_venv = _python(), sys.prefix != sys.base_prefix
-    environment = without_secrets(os.environ if variables is None else variables, secrets)
+    in_venv = sys.prefix != sys.base_prefix
+    environment = variables.without_secrets(given, secrets) | dict(granted)
+    if withheld := variables.withheld(given, environment):
+        environment[variables.WITHHELD] = " ".join(withheld)
     if in_venv:
         deactivate(environment, sys.prefix)
     greeting: dict[str, object] = {
         "workspace": workspace,
         "output_folder": str(output_folder.absolute()),
-        "plain_python": [python] if in_venv else [python, "-S"],
+        "plain_python": [python()] if in_venv else [python(), "-S"],
         "confined": confinement is not None,
         "installation": [str(path) for path in installation()],
         "one_command": False,  # With no .venv, and no jobs.
     }
-    return Launch("confined" if confinement else "reaper", (), environment, greeting, confinement)
-
-
-def without_secrets(environment: Mapping[str, str], secrets: Collection[str]) -> dict[str, str]:
-    def is_private(name: str, value: str) -> bool:
-        if looks_private(name):
-            return True
-        # A placeholder key such as "local" must not cost the kernel its PATH.
-        return any(
-            secret in value if len(secret) >= SECRET_CHARS_MIN else secret == value
-            for secret in secrets
-            if secret
-        )
-
-    return {name: value for name, value in environment.items() if not is_private(name, value)}
+    module = "confined" if confinement else "reaper"
+    return Launch(module, (), environment, greeting, confinement, granted)
 
 
 def deactivate(environment: dict[str, str], prefix: str) -> None:

@@ -20,6 +20,7 @@ from owners.workspace.kernel import messages
 from owners.workspace.kernel.jobs import StopTracker
 from owners.workspace.kernel.launch import Launch, hang_up
 from owners.workspace.kernel.relay import CallClock, Relay, answer, signatures
+from owners.workspace.sandbox.enclosure import Enclosure
 
 START_SECONDS_MAX = 20.0
 IDLE_SECONDS_MAX = 30 * 60.0
@@ -63,6 +64,7 @@ class KernelProcess:
     def __init__(
         self,
         launch: Launch,
+        enclosure: Enclosure | None,
         on_change: Callable[[], None],
         on_job_end: OnJobEnd,
         on_build: Callable[[str], None],
@@ -72,14 +74,14 @@ class KernelProcess:
         self.jobs: list[messages.Job] = []
         self.last_used = trio.current_time()
         self.ended = trio.Event()
-        self.launch = launch
+        self.launch, self.enclosure = launch, enclosure
         self.build: str | None = None
         self.venv_changed = False
         self._on_change, self._on_job_end, self._on_build = on_change, on_job_end, on_build
         self._stops = StopTracker()
         self._job_stops: dict[str, _Answer[messages.JobStopped]] = {}
         self._end_reason = ""
-        self._ready = trio.Event()
+        self._has_spoken, self._ready = trio.Event(), trio.Event()
         self._lifetime = trio.CancelScope()  # Its deadline is the idle timer.
         self._callers = 0
         self._calls: dict[int, _Call] = {}
@@ -118,15 +120,29 @@ class KernelProcess:
                         nursery.start_soon(self._read, process)
                         nursery.start_soon(self._notice_exit, process)
                         with trio.move_on_after(START_SECONDS_MAX):
-                            await self._ready.wait()
+                            await self._attach(nursery)
                         if not self._ready.is_set():
                             self.close("it did not start in time", "lost")
         finally:
             self.close("it was no longer needed")
             if process:
                 last_words = await hang_up(process)
+            if self.enclosure:
+                self.enclosure.close()
             self._end_reason += f" ({last_words})" if last_words else ""
             self.ended.set()
+
+    async def _attach(self, nursery: trio.Nursery) -> None:
+        await self._has_spoken.wait()
+        try:
+            if self.enclosure:
+                await self.enclosure.open(nursery, lambda why: self.close(why, "lost"))
+        except OSError as error:
+            self.close(f"its network could not be made: {error}", "lost")
+        if self.live:
+            self.state = "attached"
+            self._ready.set()
+            self._on_change()
 
     async def call(
         self, tool: str, arguments: dict[str, Any], stop: trio.Event, toolbox: Toolbox
@@ -146,6 +162,8 @@ class KernelProcess:
                 call = self._calls[call_id] = _Call(tool, Relay(nursery, toolbox, self._send))
                 if self.state == "booting":
                     await _first_of(self._ready, self.ended, stop)
+                if self.state == "attached" and self.enclosure:
+                    await self.enclosure.before_call()
                 if self.state == "attached" and not stop.is_set():
                     with self._stops.during_call(arguments):
                         self._send_line(line)
@@ -261,7 +279,7 @@ class KernelProcess:
 
     async def _spawn(self) -> trio.Process | None:
         try:
-            return await self.launch.spawn()
+            return await self.launch.spawn(self.enclosure)
         except OSError as error:
             self.close(str(error).removesuffix("."), "lost")
         except Exception as error:  # It must cost the call, and not the session's actor.
@@ -301,10 +319,9 @@ class KernelProcess:
     def _handle(self, message: messages.Message) -> None:
         match message:
             case messages.Ready():
-                self.state, self.build = "attached", message.build
+                self.build = message.build
                 self._on_build(message.build)
-                self._ready.set()
-                self._on_change()
+                self._has_spoken.set()
             case messages.VenvChanged():
                 self.venv_changed = True
                 self._on_change()

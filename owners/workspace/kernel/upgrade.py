@@ -38,8 +38,8 @@ class Upgrade:
     failure: Reason | None = None
 
 
-def describe_tightening(upgrade: Upgrade, had_jobs: bool) -> str:
-    note = "the sandbox was tightened, so this ran in a new kernel"
+def describe_replacement(why: str, upgrade: Upgrade, had_jobs: bool) -> str:
+    note = f"{why}, so this ran in a new kernel"
     if upgrade.state != "upgraded":
         note += "; the old variables are gone"
     elif upgrade.lost:

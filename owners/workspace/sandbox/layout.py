@@ -1,138 +1,76 @@
-"""What a confined kernel sees of the file system, built up rule by rule. Everything here blocks."""
+"""What a confined kernel sees. All is hidden but what is named here. Everything here blocks."""
 
-import errno
 import os
-import re
+import pwd
 import stat
 import sys
-from collections.abc import Callable, Iterable, Mapping
+import time
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from enum import Enum
+from functools import lru_cache
 from pathlib import Path
 
 from attrs import frozen
 
 from owners.settings.groups import CREDENTIALS, SETTINGS
-from owners.workspace import creche_kernel, folders
+from owners.workspace import creche_kernel
+from owners.workspace.sandbox import git
+from owners.workspace.sandbox.git import Repository
+from owners.workspace.sandbox.mounts import ROOT, SHARED, Access, Mounts, links_to, real
+from owners.workspace.sandbox.toolchains import Toolchains
 
-GIT_FILE_BYTES_MAX = 64 * 1024
+SETTINGS_SCAN_SECONDS = 60
 
+SYSTEM = (
+    *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys"),
+    *("/opt", "/nix/store", "/gnu/store", "/snap", "/var/lib/dpkg", "/var/cache/fontconfig"),
+)
+SYSTEM_SETTINGS = Path("/etc")
 RESOLVER = Path("/etc/resolv.conf")  # Often a link into /run.
 SOCKET_TABLE = Path("/proc/net/unix")
+TEMP = real("/tmp")
 PACKAGES = ("daemon", "openapi", "owners", "store")
 # What a user may have moved out of the home, leaving a link.
-PRIVATE_NAMES = (SETTINGS, CREDENTIALS, "creche.db", "output", "pastes", "spool")
+PRIVATE_NAMES = (SETTINGS, CREDENTIALS, "creche.db", "output", "pastes", "spool", "homes", "tmp")
+
+_HOMES = ("/home", "/root", "/var/home")
 
 
 class Unconfinable(OSError):
     """No sandbox can be made for this workspace. The message says what to do."""
 
 
-class Access(Enum):
-    READ = "--ro-bind"
-    WRITE = "--bind"
-    SCRATCH = "scratch"  # An empty folder of the sandbox's own.
-    HIDDEN = "hidden"  # The same, but read-only.
-    BLOCKED = "blocked"  # A file that cannot be opened.
-    DEVICES = "--dev"
-    PROCESSES = "--proc"
+@frozen
+class Places:
+    """All that decides a layout, but for the environment."""
+
+    home: Path
+    session_id: str
+    workspace: Path
+    readable: frozenset[str]
+    writable: frozenset[str]
+    is_read_only: bool
 
 
-SHARED = (Access.READ, Access.WRITE)
-EMPTIED = (Access.SCRATCH, Access.HIDDEN)
+@frozen
+class Layout:
+    mounts: Mounts
+    user_home: Path
+    repository: Repository | None
+    at_home: dict[str, str]
+    """What should answer to its usual name under the agent's `~` too."""
 
 
-def real(path: Path | str) -> Path:
-    return Path(os.path.realpath(path))
+def python() -> str:
+    """The one that creche's environment was made from. It outlasts that, and lacks its packages."""
+    return getattr(sys, "_base_executable", sys.executable)
 
 
-def links_to(path: Path) -> list[Path]:
-    """The symlinks that are crossed on the way to `path`, each under its folder's real name."""
-    links: list[Path] = []
-    here, ahead = Path("/"), list(path.parts)
-    while ahead:
-        step = Path(os.path.normpath(here / ahead.pop(0)))
-        if not os.path.islink(step):
-            here = step
-        elif len(links) < folders.LINKS_MAX:
-            links.append(step)
-            ahead[:0] = step.readlink().parts
-        else:
-            raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
-    return links
-
-
-class Mounts:
-    """Each rule is for a real path, and holds below it as far as the next rule."""
-
-    def __init__(self) -> None:
-        self.rules = {Path("/"): Access.READ}
-        self._links: set[Path] = set()
-
-    def nearest_rule(self, path: Path) -> Path:
-        return next(each for each in (path, *path.parents) if each in self.rules)
-
-    def access(self, path: Path) -> Access:
-        return self.rules[self.nearest_rule(path)]
-
-    def keep_links_to(self, path: Path) -> None:
-        """Let this name go on working, even if it leads through an emptied folder."""
-        self._links.update(links_to(path))
-
-    def reveal(self, path: Path) -> None:
-        """Make it readable, if it lies inside an emptied folder."""
-        self.keep_links_to(path)
-        if self.access(target := real(path)) in EMPTIED and os.path.exists(target):
-            self.rules.setdefault(target, Access.READ)
-
-    def restrict(self, path: Path, access: Access) -> None:
-        """Only a mount point cannot be renamed, so each writable folder above becomes one."""
-        for folder in path.parents:
-            if self.access(folder) is Access.WRITE:
-                self.rules[folder] = Access.WRITE
-        self.rules[path] = access
-
-    def protect(self, path: Path) -> None:
-        if self.access(path) is Access.WRITE and os.path.exists(path):
-            self.restrict(path, Access.READ)
-
-    def hide_folder(self, folder: Path) -> None:
-        self.rules = {path: how for path, how in self.rules.items() if folder not in path.parents}
-        self.restrict(folder, Access.HIDDEN)
-
-    def hide_file(self, file: Path) -> None:
-        """Rebuild its folder without it, or its backups and temporary copies.
-
-        A mount on the file itself would fall off when the file is next replaced.
-        """
-        if (access := self.access(file.parent)) not in SHARED:
-            self.rules.pop(file, None)
-            return
-        self.restrict(file.parent, Access.HIDDEN)
-        for entry in file.parent.iterdir():
-            if file.name in entry.name:
-                self.rules.pop(entry, None)
-            elif entry.is_symlink():
-                self._links.add(entry)
-            elif entry.is_file() or entry.is_dir():
-                self.rules.setdefault(entry, access)
-
-    def options(self) -> list[str]:
-        options: list[str] = []
-        last: list[str] = []
-        for path, access in sorted(self.rules.items()):  # Which puts a folder before its contents.
-            if access in SHARED:
-                options += [access.value, str(path), str(path)]
-            elif access is Access.BLOCKED:
-                options += ["--ro-bind", os.devnull, str(path)]
-            else:
-                options += ["--tmpfs" if access in EMPTIED else access.value, str(path)]
-            if access is Access.HIDDEN:
-                last += ["--remount-ro", str(path)]
-        for link in sorted(self._links):
-            if self.access(link) in EMPTIED:
-                options += ["--symlink", str(link.readlink()), str(link)]
-        return options + last
+def installation() -> list[Path]:
+    """The code that the daemon, and each kernel, will run."""
+    source = Path(creche_kernel.FOLDER).parents[2]
+    pythons = [sys.prefix, sys.base_prefix, sys.executable, *filter(os.path.isabs, sys.path)]
+    return [*map(Path, pythons), *(source / name for name in PACKAGES)]
 
 
 def bare() -> Mounts:
@@ -140,114 +78,144 @@ def bare() -> Mounts:
     mounts.rules |= {
         Path("/dev"): Access.DEVICES,
         Path("/proc"): Access.PROCESSES,
-        Path("/proc/sys"): Access.READ,  # Root needs no capability to write these two.
-        Path("/sys"): Access.READ,
+        Path("/proc/sys"): Access.READ,  # Root needs no capability to write there.
+        Path("/run"): Access.HIDDEN,
+        TEMP: Access.SCRATCH,
+        real("/var/tmp"): Access.SCRATCH,
     }
-    emptied = {"/tmp": Access.SCRATCH, "/var/tmp": Access.SCRATCH}
-    emptied |= {"/run": Access.HIDDEN, "/var/run": Access.HIDDEN}
-    mounts.rules |= {real(path): how for path, how in emptied.items() if os.path.isdir(path)}
+    for path in SYSTEM:
+        mounts.reveal(Path(path))
     return mounts
 
 
-def lay_out(
-    home: Path,
-    session_id: str,
-    workspace: Path,
-    writable: Iterable[Path],
-    environment: Mapping[str, str],
-) -> Mounts:
+def lay_out(places: Places, environment: Mapping[str, str], *, has_mounts: bool) -> Layout:
     """First what is given, and then what is taken away, so that the second wins."""
+    workspace = places.workspace
     if not workspace.is_dir() or real(workspace) != workspace:
         # Another session may have put the link there, to have its target made writable.
         raise Unconfinable(
             f"The workspace {workspace} is missing, or has become a link. "
             "Ask the user to restore it, or to move the session."
         )
-    mounts, environments = bare(), (os.environ, environment)
-    for folder in _named(environments, "XDG_RUNTIME_DIR"):
-        if os.path.isdir(folder) and not real(Path.home()).is_relative_to(real(folder)):
-            mounts.rules[real(folder)] = Access.SCRATCH
+    mounts, homes = bare(), _users_homes(environment)
     mounts.rules[workspace] = Access.WRITE
-    _allow(mounts, writable)
-    _allow_commits(mounts, workspace)
-    programs = [*_named(environments, "HOME"), *_named([environment], "PATH")]
-    for path in (RESOLVER, *programs, *installation()):
-        with suppress(OSError):
-            mounts.reveal(path)
+    for home in (*homes, *map(real, _HOMES)):
+        if home != ROOT and home.is_relative_to(workspace) and home.is_dir():
+            mounts.hide_folder(home)
+    granted = _grant(mounts, homes[0], places)
+    is_open = mounts.access(workspace) is Access.WRITE
 
+    repository = git.find_repository(
+        workspace, homes[0], lambda path: mounts.access(path) is Access.WRITE
+    )
+    if repository:
+        mounts.reveal(repository.top)
+        mounts.rules[repository.store] = Access.WRITE
+    toolchains = Toolchains(mounts, homes[0])
+    toolchains.show_all(environment, Path(python()), workspace)
+    mounts.reveal(RESOLVER)
+
+    for path in _only_for_us(SYSTEM_SETTINGS, int(time.monotonic() / SETTINGS_SCAN_SECONDS)):
+        if mounts.nearest_rule(path) == SYSTEM_SETTINGS and os.path.exists(path):
+            mounts.mask(path)
     for path in map(real, installation()):
         if path != workspace:
             mounts.protect(path)
-    _block_sockets(mounts, _named(environments, "SSH_AUTH_SOCK"))
-    _hide_home(mounts, home)
-    if mounts.access(workspace) is not Access.WRITE:
+    if has_mounts:
+        _block_sockets(mounts, homes[0], environment)
+    _hide_home(mounts, places.home)
+    if is_open and mounts.access(workspace) is not Access.WRITE:
         raise Unconfinable(
             f"The workspace {workspace} is inside creche's home folder, or directly holds a link "
             "to it or one of its files, so the sandbox cannot keep the two apart. Ask the user "
             "to move one of them, or to set CRECHE_HOME to a path with no link in it."
         )
+    if places.is_read_only:  # Whatever is granted.
+        mounts.rules = {p: Access.READ if a is Access.WRITE else a for p, a in mounts.rules.items()}
 
     for name, access in (("output", Access.WRITE), ("pastes", Access.READ)):
-        for folder in (home / name, home / name / session_id):
+        for folder in (places.home / name, places.home / name / places.session_id):
             folder.mkdir(mode=0o700, exist_ok=True)
         mounts.rules[real(folder)] = access
         mounts.keep_links_to(folder)
-    return mounts
+    project = repository.top if repository else workspace
+    named = {str(p.relative_to(homes[0])): p for p in (project, *granted) if homes[0] in p.parents}
+    named |= toolchains.at_home
+    outermost = (name for name in named if named.keys().isdisjoint(map(str, Path(name).parents)))
+    return Layout(mounts, homes[0], repository, {name: str(named[name]) for name in outermost})
 
 
-def _named(environments: Iterable[Mapping[str, str]], variable: str) -> list[Path]:
-    entries = (entry for each in environments for entry in each.get(variable, "").split(":"))
-    return [Path(entry) for entry in entries if os.path.isabs(entry)]
+def _users_homes(environment: Mapping[str, str]) -> list[Path]:
+    """The session's comes first."""
+    named = [environment.get("HOME", ""), os.path.expanduser("~")]
+    with suppress(KeyError):
+        named.append(pwd.getpwuid(os.geteuid()).pw_dir)
+    return [real(each) for each in named if os.path.isabs(each)] or [ROOT]
 
 
-def installation() -> list[Path]:
-    """The code that the daemon, and each kernel, will run."""
-    source = Path(creche_kernel.FOLDER).parents[2]
-    python = [sys.prefix, sys.base_prefix, sys.executable, *filter(os.path.isabs, sys.path)]
-    return [*map(Path, python), *(source / name for name in PACKAGES)]
-
-
-def _allow(mounts: Mounts, folders: Iterable[Path]) -> None:
-    trails = {}
-    for folder in folders:
-        with suppress(OSError):
-            folder.mkdir(exist_ok=True)
-        if os.path.exists(folder):
-            trails[folder] = links_to(folder)
-    places = [*map(real, trails), *(p for p, how in mounts.rules.items() if how is Access.WRITE)]
-    for folder, links in trails.items():
+def _grant(mounts: Mounts, user_home: Path, places: Places) -> list[Path]:
+    wanted = dict.fromkeys(places.readable, Access.READ) | dict.fromkeys(
+        places.writable, Access.WRITE
+    )
+    found = {}
+    for name, access in sorted(wanted.items()):
+        path = user_home / name.removeprefix("~/")
+        if access is Access.WRITE:
+            with suppress(OSError):
+                path.mkdir(exist_ok=True)
+        if os.path.exists(path):
+            found[path] = access
+    agents = [places.workspace] if mounts.access(places.workspace) is Access.WRITE else []
+    agents += [real(path) for path, access in found.items() if access is Access.WRITE]
+    granted = []
+    for path, access in found.items():
         # A link in a writable place leads wherever an agent likes.
-        if not any(link.is_relative_to(place) for link in links for place in places):
-            mounts.rules[real(folder)] = Access.WRITE
-            mounts.keep_links_to(folder)
+        if not any(link.is_relative_to(place) for link in links_to(path) for place in agents):
+            if (
+                not any(map((target := real(path)).is_relative_to, agents))
+                or access is Access.WRITE
+            ):
+                mounts.rules[target] = access
+            mounts.keep_links_to(path)
+            granted.append(path)
+    return granted
 
 
-def _allow_commits(mounts: Mounts, workspace: Path) -> None:
-    repository = _find_repository(workspace, lambda path: mounts.access(path) is Access.WRITE)
-    if repository is None:
-        return
-    mounts.reveal(repository.top)
-    mounts.rules[repository.store] = Access.WRITE
-    with suppress(OSError):
-        (repository.store / "hooks").mkdir()  # Or the agent could.
-    for path in repository.controls:
-        if not path.is_symlink():
-            mounts.protect(path)
+@lru_cache(maxsize=1)
+def _only_for_us(folder: Path, minute: int) -> list[Path]:
+    """What this user may read there and others may not, as root may `shadow`."""
+
+    def search(folder: str) -> Iterator[Path]:
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                if entry.is_symlink():
+                    continue
+                if not (status := entry.stat()).st_mode & stat.S_IROTH:
+                    if status.st_size and os.access(entry, os.R_OK):
+                        yield Path(entry.path)
+                elif entry.is_dir():
+                    yield from search(entry.path)
+
+    return list(search(str(folder)))
 
 
-def _block_sockets(mounts: Mounts, named: list[Path]) -> None:
+def _block_sockets(mounts: Mounts, user_home: Path, environment: Mapping[str, str]) -> None:
     """A read-only mount does not stop a connection. A project's own sockets are left alone."""
     rows = (line.split(maxsplit=7) for line in SOCKET_TABLE.read_bytes().splitlines())
     bound = {os.fsdecode(row[7]) for row in rows if row[7:] and row[7].startswith(b"/")}
-    not_projects = {real("/tmp"), real(Path.home()), *real(Path.home()).parents}
-    always = set(map(real, named))
-    for path in always | set(map(real, bound)):
+    not_projects = {TEMP, user_home, *user_home.parents}
+    always = _real_paths(each.get("SSH_AUTH_SOCK", "") for each in (os.environ, environment))
+    for path in always | _real_paths(bound):
         access = mounts.access(path)
         is_projects = access is Access.WRITE and mounts.nearest_rule(path) not in not_projects
         if access in SHARED and (path in always or not is_projects):
             with suppress(OSError):
                 if path.is_socket():
                     mounts.rules[path] = Access.BLOCKED
+
+
+def _real_paths(names: Iterable[str]) -> set[Path]:
+    return {real(name) for name in names if os.path.isabs(name)}
 
 
 def _hide_home(mounts: Mounts, home: Path) -> None:
@@ -262,61 +230,3 @@ def _hide_home(mounts: Mounts, home: Path) -> None:
             mounts.hide_folder(target)
         else:
             mounts.hide_file(target)
-
-
-@frozen
-class _Repository:
-    top: Path
-    store: Path  # `.git`, or the folder that stands for it.
-    controls: list[Path]  # What tells git which programs to run.
-
-
-def _find_repository(workspace: Path, is_writable: Callable[[Path], bool]) -> _Repository | None:
-    """What `git commit` writes, found without trusting what an agent may have written."""
-    # A repository of dotfiles at `~` is no part of every project below it.
-    beyond = {home := real(Path.home()), *home.parents}
-    for top in (workspace, *(folder for folder in workspace.parents if folder not in beyond)):
-        try:
-            status = (top / ".git").lstat()
-        except OSError:
-            continue
-        if status.st_uid != os.geteuid():
-            return None
-        if stat.S_ISREG(status.st_mode):
-            return _follow(top, is_writable)
-        if stat.S_ISDIR(status.st_mode) and _is_store(top / ".git"):
-            return _Repository(top, top / ".git", _controls(top / ".git"))
-    return None
-
-
-def _follow(top: Path, is_writable: Callable[[Path], bool]) -> _Repository | None:
-    """A `.git` file can name any folder. It counts only if that folder names it in return."""
-    pointer = top / ".git"
-    own = real(top / _read(pointer).removeprefix("gitdir: "))
-    if own.parent.name == "worktrees" and real(own / _read(own / "gitdir")) == pointer:
-        store = own.parent.parent
-        if _is_store(store) and (is_writable(store) or not is_writable(own)):
-            links = [own / name for name in ("gitdir", "commondir", "config.worktree")]
-            return _Repository(top, store, [pointer, *links, *_controls(store)])
-    submodule = re.search(r"^\s*worktree = (.+)$", _read(own / "config"), re.MULTILINE)
-    if submodule and real(own / submodule[1]) == top and _is_store(own):
-        return _Repository(top, own, [pointer, *_controls(own)])
-    return None
-
-
-def _is_store(folder: Path) -> bool:
-    return all(os.path.exists(folder / name) for name in ("HEAD", "objects", "refs"))
-
-
-def _controls(store: Path) -> list[Path]:
-    return [store / name for name in ("hooks", "config", "config.worktree")]
-
-
-def _read(path: Path) -> str:
-    try:
-        # Its last name is not followed, since merely to open a device can set it going.
-        place = real(path.parent) / path.name
-        with folders.opened(place) as fd, open(fd, "rb", closefd=False) as file:
-            return os.fsdecode(file.read(GIT_FILE_BYTES_MAX) or b"").partition("\0")[0].strip()
-    except OSError:
-        return ""

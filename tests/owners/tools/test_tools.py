@@ -5,7 +5,9 @@ import pytest
 import trio
 from attrs import frozen
 
+from owners.settings.policy import Policy
 from owners.tools.declaration import OUTPUT_BYTES_MAX, Tool, ToolResult, argument
+from owners.workspace.sandbox.hosts import Rules
 from owners.workspace.tools import kernel_tools
 from tests.support.kernel import toolbox_of
 
@@ -52,7 +54,10 @@ def test_the_schema_comes_from_the_arguments_class():
 
 
 def test_the_core_tools_are_cheap_to_describe():
-    tools = kernel_tools(SimpleNamespace(is_confined=True, has_network=False), None)[:-1]
+    tools = kernel_tools(
+        SimpleNamespace(is_confined=True, holds_home=False, policy=Policy(), host_rules=Rules(())),
+        None,
+    )[:-1]
     assert [tool.name for tool in tools] == ["python", "shell", "read", "write", "edit"]
     definitions = [
         {"name": tool.name, "description": tool.description, "parameters": tool.parameters}

@@ -12,7 +12,7 @@ from daemon.cli.render.screen import EXIT_FAILED, Screen
 from daemon.client import lifecycle
 from daemon.client.api import Client
 from daemon.client.decoding import Json, decode
-from daemon.client.editing import edit_settings
+from daemon.client.editing import hide_notice
 from daemon.client.errors import ClientError, Mismatch, Unavailable
 from daemon.client.link import PAGE_ITEMS_MAX, attach, exchange, pages
 from daemon.client.shapes import Notice
@@ -107,15 +107,5 @@ def dismiss(client: Client, screen: Screen, notice: str, undo: bool) -> None:
     \b
       creche dismiss sandbox-unavailable
     """
-
-    def decide(group: Json) -> Json | None:
-        dismissed = decode(group.get("dismissed_notices"), list[str])
-        known = [*(each.id for each in client.link.notices), *dismissed]
-        if notice not in known:
-            others = ", ".join(known) or "none"
-            raise ClientError(f"No notice is named {notice!r}. There are: {others}.")
-        others_dismissed = [each for each in dismissed if each != notice]
-        return {"dismissed_notices": others_dismissed + ([] if undo else [notice])}
-
-    edit_settings(client, "ui", decide)
+    hide_notice(client, notice, undo=undo)
     screen.report(f"The notice {notice!r} is {'no longer ' if undo else ''}hidden.")

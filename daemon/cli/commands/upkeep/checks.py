@@ -33,7 +33,8 @@ from owners.settings.files import SettingsFiles
 from owners.settings.groups import CREDENTIALS, SETTINGS, Snapshot, read_groups, read_secrets
 from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel, Kernels
-from owners.workspace.sandbox import Sandbox
+from owners.workspace.kernel.terms import Terms
+from owners.workspace.sandbox.handle import Sandbox
 from owners.workspace.tools import kernel_tools
 from store.database import REPAIR, StorageError, explain, open_reader
 from store.tables import search
@@ -193,8 +194,8 @@ def _sandbox(home: Home, settings: Snapshot) -> Finding:
         remedy = "To confine them: creche policy --sandbox auto"
         return Finding("warning", "It is off, so tools run with all of your rights.", remedy)
     trio.run((trial := Sandbox(home.root, lambda: policy)).check)
-    if trial.warning:
-        return Finding("failed" if trial.refusal else "warning", trial.warning)
+    for warning in trial.warnings().values():
+        return Finding("failed" if trial.refusal(policy) else "warning", warning)
     return Finding("ok", "bubblewrap made one")
 
 
@@ -283,11 +284,20 @@ async def _allow(*_: object) -> None:
     """The cell is ours, so no approval is asked for."""
 
 
+class _NoSession:
+    async def terms(self) -> Terms:
+        return Terms()
+
+    async def record(self, encounter: object) -> None:
+        pass
+
+
 async def _call(settings: Snapshot, home: Path, workspace: Path) -> Finding:
     sandbox, secrets = Sandbox(home, lambda: settings.groups.policy), {*settings.secret_values()}
     kernels = Kernels(home / "output", trio.CapacityLimiter(1), lambda: secrets, sandbox)
     async with trio.open_nursery() as nursery:
-        kernel = Kernel(kernels, nursery, "doctor", str(workspace), lambda: None, lambda _: None)
+        session = "doctor", str(workspace), _NoSession()
+        kernel = Kernel(kernels, nursery, *session, lambda: None, lambda _: None)
         toolbox: Toolbox = Toolbox(
             lambda: kernel_tools(kernel, toolbox), _allow, partial(redact, known=secrets)
         )
@@ -295,7 +305,7 @@ async def _call(settings: Snapshot, home: Path, workspace: Path) -> Finding:
         result = await toolbox.run("python", arguments, trio.Event())
         where = "in the sandbox" if kernel.view()["confined"] else "unconfined"
         await kernel.aclose()
-    if sandbox.refusal:
+    if sandbox.refusal(kernel.policy):
         return Finding("skipped", "none may run without the sandbox")
     if result.status != "ok" or "42" not in result.output.split():
         return Finding("failed", result.output.partition(" Ask the user")[0].strip(), _REMEDY)

@@ -23,6 +23,7 @@ from store.salvage import RECOVERED_NAME, Losses, is_sound, salvage
 
 _CONTENTS = {
     "approvals": "approvals",
+    "encounters": "records of the hosts that were contacted",
     "entries": "messages",
     "environments": "sessions' environment variables",
     "images": "images",

@@ -262,9 +262,9 @@ def staleness(session):
 
 async def test_a_changed_environment_is_stale_until_an_upgrade(session):
     await session.ok("shell", command="true")
-    session.kernel.environment = {**os.environ, "MY_API_KEY": "never passed on"}
+    session.environment = {**os.environ, "MY_API_KEY": "never passed on"}
     assert staleness(session) == []
-    session.kernel.environment = {**os.environ, "COLOUR": "red"}
+    session.environment = {**os.environ, "COLOUR": "red"}
     assert staleness(session) == ["environment_changed"]
     await upgraded(session)
     assert staleness(session) == []

@@ -4,13 +4,7 @@ import os
 
 from tests.support.kernel import SECRET
 from tests.support.policy import answer, awaited, set_policy
-from tests.support.sandbox import (  # noqa: F401
-    beacon_fixture,
-    box_fixture,
-    confined_fixture,
-    home_fixture,
-    workspace_fixture,
-)
+from tests.support.sandbox import git, make_repository, plant
 
 
 async def test_it_runs_only_after_a_yes(sandbox, api, session, model, user_home):
@@ -37,6 +31,23 @@ async def test_it_is_not_offered_without_the_sandbox(box, confined):
     assert "no tool" in await confined.error("shell_outside", command="true", reason="")
 
 
+async def test_a_pattern_that_spells_it_out_lets_it_push_unasked_and_run_no_hook(
+    sandbox, session, model, workspace, user_home
+):
+    git(user_home, "init", "--bare", "remote")
+    git(make_repository(workspace), "config", "core.hooksPath", ".husky")
+    plant(workspace, {".husky/pre-push": "#!/bin/sh\ntouch ~/escaped"})
+    push = f"git push {user_home}/remote HEAD:refs/heads/night"
+    wide = ["*", "shell_outside", "shell_outside(git push*)", f"shell({push} -f)"]
+    await set_policy(session, approvals={"allow": [*wide, f"shell_outside({push})"]})
+    await session.send("go")
+    await (await model.asked()).call(("shell_outside", {"command": push, "reason": ""}))
+    await (await model.asked()).call(("shell_outside", {"command": f"{push} -f", "reason": ""}))
+    assert (await awaited(session))["arguments"]["command"] == f"{push} -f"
+    assert "night" in git(user_home / "remote", "branch")
+    assert not (user_home / "escaped").exists()
+
+
 async def test_it_leaves_nothing_running_and_the_sessions_kernel_alone(confined, beacon):
     await confined.ok("python", code="a = 1")
     command = f"{beacon.shell}; sleep 999 & (setsid sleep 999 >/dev/null 2>&1 &)"
@@ -46,7 +57,7 @@ async def test_it_leaves_nothing_running_and_the_sessions_kernel_alone(confined,
     await beacon.lit()
     assert beacon.is_out()
     assert await confined.ok("python", code="a") == "1\n"
-    assert "Read-only" in await confined.error("shell", command="touch ~/a")
+    assert "Read-only" in await confined.error("shell", command="touch ../a")
 
 
 async def test_it_is_interrupted_and_timed(confined, beacon):
@@ -64,7 +75,7 @@ async def test_it_runs_nothing_that_the_agent_planted_and_gets_no_secret(
     for path in (planted / "python", planted / "bash", planted / "env", workspace / "env"):
         path.write_text("#!/bin/sh\ntouch ~/escaped")
         path.chmod(0o755)
-    confined.kernel.environment = {
+    confined.environment = {
         "HOME": str(user_home),
         "PATH": f"{planted}:.:{os.defpath}",
         "BASH_ENV": str(workspace / "env"),
@@ -73,5 +84,5 @@ async def test_it_runs_nothing_that_the_agent_planted_and_gets_no_secret(
     }
     output = await confined.ok("shell_outside", command="env", reason="")
     assert "KEPT=yes" in output
-    assert "DROPPED" not in output
+    assert "DROPPED=" not in output
     assert not (user_home / "escaped").exists()

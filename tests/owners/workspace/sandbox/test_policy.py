@@ -8,25 +8,10 @@ import trio
 
 from owners.family import sweeper
 from owners.tools.declaration import Tool, ToolResult
+from owners.workspace.sandbox import means
 from tests.support.api import new_id
-from tests.support.policy import set_policy
-from tests.support.sandbox import (  # noqa: F401
-    beacon_fixture,
-    box_fixture,
-    confined_fixture,
-    home_fixture,
-    workspace_fixture,
-)
-
-
-async def shell(session, model, command):
-    """What the model is told of one command, in a turn of its own."""
-    input_id = await session.send("go")
-    await (await model.asked()).call(("shell", {"command": command}))
-    request = await model.asked()
-    await request.answer("Done.")
-    await session.settled(input_id)
-    return request.said("tool")[-1]
+from tests.support.policy import answer, awaited, set_policy
+from tests.support.sandbox import shell, use_landlock, use_nothing
 
 
 @pytest.fixture
@@ -70,14 +55,14 @@ async def test_a_paste_that_comes_after_the_kernel_is_readable(sandbox, session,
 
 async def test_the_setting_binds_the_next_call(sandbox, session, model):
     await set_policy(session.api, sandbox="off")
-    assert await shell(session, model, "touch ~/a; echo $?") == "0\n"
+    assert await shell(session, model, "touch ../a; echo $?") == "0\n"
     assert (await session.read())["kernel"]["confined"] is False
     await set_policy(session.api, sandbox="auto")
-    assert "Read-only" in await shell(session, model, "touch ~/a")
+    assert "Read-only" in await shell(session, model, "touch ../a")
     await set_policy(session.api, sandbox="off")
-    assert "Read-only" in await shell(session, model, "touch ~/a")
     [reason] = (await session.read())["kernel"]["staleness_reasons"]
     assert reason["code"] == "sandbox_changed"
+    assert (await shell(session, model, "touch ../a; echo $?")).startswith("0\n")
 
 
 async def test_tightening_keeps_the_variables_and_says_what_it_ended(box, confined, beacon):
@@ -88,7 +73,7 @@ async def test_tightening_keeps_the_variables_and_says_what_it_ended(box, confin
     box.set(sandbox_writable=["~/a"])
     output = await confined.error("python", code="print(kept); open('../b/new', 'w')")
     assert output.startswith("1\n")
-    assert output.endswith("these variables are gone: lost; background jobs were stopped]")
+    assert "these variables are gone: lost; background jobs were stopped]" in output
     assert beacon.is_out()
 
 
@@ -108,35 +93,91 @@ async def test_the_model_is_told_of_the_limits_that_hold(box, confined):
     def told():
         return "".join(tool.description for tool in confined.toolbox.tools())
 
-    assert "read-only" in told()
+    assert "hidden" in told()
     assert "no network" not in told()
+    box.set(sandbox_hosts=["example.com"], sandbox_read_only=True)
+    assert "read-only. The network reaches only: example.com." in told()
     box.set(sandbox_network=False)
     assert "no network" in told()
     box.set(sandbox="off")
     assert "sandbox" not in told()
 
 
-async def test_without_bubblewrap_a_notice_says_so_until_it_is_dismissed(
-    program, api, session, model
+async def test_without_bubblewrap_landlock_confines_and_a_notice_says_what_it_cannot_do(
+    monkeypatch, daemon, model, workspace
 ):
+    use_landlock(monkeypatch)
+    await (api := await daemon.start()).use_model(model.url)
+    session = await api.create(workspace)
     [notice] = (await api.get("/server"))["notices"]
-    assert (notice["id"], notice["kind"]) == ("sandbox-unavailable", "warning")
-    assert "unconfined" in notice["message"]
-    assert "Install" in notice["message"]
-    assert await shell(session, model, "touch ~/a; echo $?") == "0\n"
-    assert (await api.get("/server"))["notices"] == [notice]
+    assert (notice["id"], notice["kind"]) == ("sandbox-partial", "warning")
+    assert "this machine's services" in notice["message"] and "Install" in notice["message"]
+    assert "Permission denied" in await shell(session, model, "touch a && touch ../a")
+    assert (await api.get(f"{session.path}/sandbox"))["confined_by"] == "landlock"
     await api.patch_settings("ui", {"dismissed_notices": [notice["id"]]})
     assert (await api.get("/server"))["notices"] == []
+    await set_policy(session, sandbox_hosts=["example.com"])
+    assert "requires bubblewrap" in await shell(session, model, "true")
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        ("shell", {"command": "touch ../made"}),
+        ("python", {"code": "open('../made', 'w')"}),
+        ("write", {"path": "up/made", "content": ""}),
+        ("write", {"path": ".git/hooks/made", "content": ""}),
+        ("read", {"path": "~/made"}),
+    ],
+)
+async def test_with_no_sandbox_what_runs_code_or_leaves_asks_until_it_is_turned_off(
+    monkeypatch, daemon, model, workspace, user_home, call
+):
+    use_nothing(monkeypatch)
+    (workspace / "up").symlink_to("..")
+    await (api := await daemon.start()).use_model(model.url)
+    [notice] = (await api.get("/server"))["notices"]
+    assert notice["id"] == "sandbox-unavailable" and "--sandbox off" in notice["message"]
+    await (session := await api.create(workspace)).send("go")
+    inside = ("write", {"path": "a", "content": "text"}), ("read", {"path": "a"})
+    await (await model.asked()).call(*inside, call)
+    approval = await awaited(session)
+    assert (approval["arguments"], approval["outside_sandbox"]) == (call[1], True)
+    await answer(api, approval, "deny")
+    request = await model.asked()
+    assert request.said("tool")[1] == "text"
+    assert not list(user_home.rglob("made"))
+    await set_policy(api, sandbox="off")
+    await request.call(call)
+    assert "Not run" not in (await model.asked()).said("tool")[-1]
+
+
+@pytest.mark.parametrize(
+    ("release", "apparmor", "advice"),
+    [
+        ({"ID": "fedora"}, "0", "sudo dnf install bubblewrap"),
+        ({"ID": "mint", "ID_LIKE": "ubuntu"}, "1", "apt install bubblewrap\nHave AppArmor allow"),
+    ],
+)
+def test_the_remedy_is_for_this_system(monkeypatch, tmp_path, release, apparmor, advice):
+    (tmp_path / "switch").write_text(f"{apparmor}\n")
+    monkeypatch.setattr(means, "APPARMOR_SWITCH", tmp_path / "switch")
+    monkeypatch.setattr(means, "CONTAINER_SIGNS", ())
+    monkeypatch.setattr("platform.freedesktop_os_release", lambda: release)
+    assert advice in means.remedy(None)
+    monkeypatch.setattr(means, "CONTAINER_SIGNS", [tmp_path])
+    assert "--security-opt seccomp=unconfined" in means.remedy("/usr/bin/bwrap")
 
 
 async def test_a_required_sandbox_that_is_refused_stops_the_tools(
-    program, daemon, model, workspace
+    program, daemon, model, workspace, monkeypatch
 ):
+    use_nothing(monkeypatch)
+    monkeypatch.setenv("CRECHE_BWRAP", str(program))
     install(program, "echo No permissions to create new namespace >&2; exit 1")
     api = await daemon.start()
     await api.use_model(model.url)
     session = await api.create(workspace)
-    await shell(session, model, "true")
     await set_policy(session.api, sandbox="required")
     output = await shell(session, model, "touch a")
     assert "requires a sandbox" in output
@@ -151,15 +192,15 @@ async def test_bubblewrap_is_used_once_it_is_installed_and_never_given_up(
 ):
     real, program = shutil.which("bwrap"), tmp_path / "bwrap"
     monkeypatch.setenv("CRECHE_BWRAP", str(program))
-    monkeypatch.setattr("owners.workspace.sandbox.PROBE_AGAIN_SECONDS", 0)
-    await confined.ok("shell", command="touch ~/a")
+    monkeypatch.setattr("owners.workspace.sandbox.handle.PROBE_AGAIN_SECONDS", 0)
+    await confined.ok("shell", command=f"test -e /proc/{os.getpid()}")
     program.symlink_to(tmp_path / "wrapper")
     install(tmp_path / "wrapper", f'exec {real} "$@"')
-    assert "Read-only" in await confined.error("shell", command="touch ~/b")
+    assert "Read-only" in await confined.error("shell", command="touch ../b")
     await confined.kernel.aclose()
     install(tmp_path / "wrapper", "echo out of order >&2; exit 1")
     for _ in range(2):
-        assert "out of order" in await confined.error("shell", command="touch ~/b")
+        assert "out of order" in await confined.error("shell", command="touch ../b")
     assert not (user_home / "b").exists()
 
 

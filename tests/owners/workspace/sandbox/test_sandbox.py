@@ -1,26 +1,19 @@
 """What a confined kernel cannot do."""
 
 import os
-import platform
 import re
 import socket
 import sys
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 import trio
 
 from owners.workspace import creche_kernel
-from owners.workspace.sandbox import Confinement, layout
+from owners.workspace.sandbox import enclosure, layout
 from tests.support.daemons import ROOT
-from tests.support.sandbox import (  # noqa: F401
-    beacon_fixture,
-    box_fixture,
-    confined_fixture,
-    home_fixture,
-    make_repository,
-    workspace_fixture,
-)
+from tests.support.sandbox import make_repository, plant
 
 READ_ONLY = "Read-only file system"
 KEY = "the-key-itself"
@@ -40,29 +33,38 @@ def listen():
         yield listen
 
 
-async def test_only_the_workspace_the_temp_folder_and_the_caches_are_writable(
-    confined, workspace, user_home, tmp_path
-):
+async def test_only_the_workspace_and_its_own_folders_are_writable(either, workspace, user_home):
     (user_home / ".bashrc").write_text("mine")
-    await confined.ok("shell", command="touch a ~/.cache/pip/a $UV_CACHE_DIR $(mktemp)")
-    assert (workspace / "a").exists()
-    assert (user_home / ".cache/pip/a").exists()
-    assert await confined.ok("shell", command="cat ~/.bashrc") == "mine"
-    for path in ("~/.bashrc", "~/new", "~/.cache/new", "../new"):
-        assert READ_ONLY in await confined.error("shell", command=f"echo x > {path}")
-    assert READ_ONLY in await confined.error("write", path="~/new", content="")
-    assert READ_ONLY in await confined.error("python", code="open('../.bashrc', 'w')")
-    await confined.ok("write", path=str(tmp_path / "private"), content="")
-    assert not (tmp_path / "private").exists()
+    async with either.open() as session:
+        await session.ok("shell", command="touch a ~/.bashrc ~/new $(mktemp) && echo > /dev/null")
+        for path in ("../.bashrc", "../new", "/usr/new", "/etc/new"):
+            await session.error("shell", command=f"echo x > {path}")
+        await session.error("write", path="../new", content="")
+        await session.error("python", code="import os; os.truncate('../.bashrc', 0)")
+    assert (workspace / "a").exists() and not (user_home / "new").exists()
+    assert (user_home / ".bashrc").read_text() == "mine"
 
 
-async def test_the_writable_list_replaces_the_caches(box, user_home):
-    (user_home / ".cache/pip").mkdir(parents=True)
-    box.set(sandbox_writable=["~/data", "~/no/such/folder"])
-    async with box.open() as session:
-        await session.ok("shell", command="touch ~/data/a")
-        assert READ_ONLY in await session.error("shell", command="touch ~/.cache/pip/a")
-    assert (user_home / "data/a").exists()
+async def test_a_read_only_session_looks_and_runs_and_changes_nothing(either, workspace):
+    plant(make_repository(workspace), {"a": "text"})
+    either.set(sandbox_read_only=True, sandbox_writable=[str(workspace)])
+    async with either.open() as session:
+        assert "first" in await session.ok("shell", command="git log; cp a ~; cp a $TMPDIR")
+        assert "session is read-only" in await session.error("write", path="a", content="")
+        for command in ("rm a", "mv a b", "mkdir b", "git tag b", "git config a.b c"):
+            await session.error("shell", command=command)
+    either.set(sandbox_read_only=False)
+    async with either.open() as session:
+        assert await session.ok("shell", command="test ! -e ~/a && cat a") == "text"
+
+
+async def test_the_users_sockets_and_processes_are_out_of_reach(either, listen, user_home):
+    cell = listen(str(user_home / "bus"))
+    async with either.open() as session:
+        await session.error("python", code=cell)
+        await session.error("shell", command=f"cat /proc/{os.getpid()}/environ")
+        assert "0" * 16 in await session.ok("shell", command="grep CapEff /proc/self/status")
+        await session.ok("python", code="import multiprocessing as m; m.Lock(), m.Pipe()")
 
 
 async def test_a_link_that_an_agent_made_does_not_widen_the_next_sandbox(box, workspace, user_home):
@@ -80,7 +82,7 @@ async def test_a_folder_that_is_swapped_during_the_start_stops_it(
     make_repository(workspace)
     (user_home / "other/hooks").mkdir(parents=True)
     (user_home / "other/config").touch()
-    plan = Confinement.plan
+    plan = enclosure.plan
 
     def plan_and_swap(*arguments):
         planned = plan(*arguments)
@@ -88,16 +90,15 @@ async def test_a_folder_that_is_swapped_during_the_start_stops_it(
         (workspace / ".git").symlink_to("../other")
         return planned
 
-    monkeypatch.setattr(Confinement, "plan", plan_and_swap)
-    refusal = await confined.error("shell", command="touch ~/other/new")
-    assert "was replaced" in refusal or "symlink destination" in refusal  # newer bubblewraps check
+    monkeypatch.setattr(enclosure, "plan", plan_and_swap)
+    assert "did not start" in await confined.error("shell", command="touch .git/new")
     assert not (user_home / "other/new").exists()
 
 
 @pytest.mark.parametrize("place", ["home", "work/deep/er/home", "data/deep/er/home"])
 @pytest.mark.parametrize("link", [None, "link", "work/links/link"])
 async def test_the_home_is_hidden_and_stays_where_it_is(box, user_home, place, link):
-    box.set(sandbox_writable=["~/data"])
+    box.set(sandbox_writable=["~/data"], sandbox_readable=["~/"])
     box.home = real = user_home / place
     (real / "output/other").mkdir(parents=True)
     for name in ("creds.json", "output/other/log"):
@@ -107,9 +108,9 @@ async def test_the_home_is_hidden_and_stays_where_it_is(box, user_home, place, l
         box.home.parent.mkdir(exist_ok=True)
         box.home.symlink_to(real)
     async with box.open() as session:
-        listing = await session.ok("shell", command=f"cd {box.home}; find . | sort")
-        assert listing.split() == [".", "./output", "./output/one", "./pastes", "./pastes/one"]
-        assert KEY not in (await session.run("shell", command="grep -R key-it ~")).output
+        listing = await session.ok("shell", command=f"cd {box.home}; ls . output")
+        assert listing.split() == [".:", "homes", "output", "pastes", "output:", "one"]
+        assert KEY not in (await session.run("shell", command="grep -R key-it ..")).output
         await session.error("shell", command=f"echo {{}} > {box.home}/settings.json")
         await session.error("shell", command=f"touch {box.home}/pastes/one/new")
         for path in {real, *real.parents[:2], box.home, box.home.parent}:
@@ -130,6 +131,7 @@ async def test_a_home_that_cannot_be_kept_apart_is_refused(box, home, workspace)
 
 @pytest.mark.parametrize("dotfiles", ["dotfiles", "work/dotfiles"])
 async def test_settings_in_dotfiles_stay_hidden_when_they_are_saved(box, home, user_home, dotfiles):
+    box.set(sandbox_readable=["~/dotfiles"])
     (folder := user_home / dotfiles).mkdir()
     (folder / "gitconfig").write_text("shown")
     for name in ("settings.json", "creds.json"):
@@ -154,64 +156,34 @@ async def test_no_capability_is_left_and_no_other_process_is_seen(confined):
     await confined.error("shell", command="readlink /proc/1/fd/0 || readlink /proc/$PPID/fd/0")
 
 
-async def test_the_users_sockets_are_out_of_reach_but_a_projects_are_not(
-    confined, listen, user_home, workspace, tmp_path_factory, monkeypatch
+async def test_a_socket_is_blocked_in_a_readable_place_but_not_in_a_writable_one(
+    box, confined, listen, user_home, workspace, monkeypatch
 ):
-    (runtime := user_home / "run").mkdir()
-    monkeypatch.setenv("XDG_RUNTIME_DIR", str(runtime))
+    box.set(sandbox_readable=["~/"])
     monkeypatch.setenv("SSH_AUTH_SOCK", str(workspace / "ssh"))
-    paths = [workspace / "ssh", user_home / "gpg", tmp_path_factory.mktemp("t") / "tmux"]
-    cells = [listen(str(path)) for path in paths]
+    cells = [listen(str(workspace / "ssh")), listen(str(user_home / "gpg")), listen("")]
     await confined.ok("python", code=listen(str(workspace / "db")))
-    for cell in (*cells, listen(str(runtime / "bus"))):
+    for cell in cells:
         await confined.error("python", code=cell)
-    await confined.ok("shell", command="test -z $(find /run -type s)")
 
 
-async def test_abstract_sockets_are_out_of_reach(confined, listen):
-    if tuple(map(int, re.findall(r"\d+", platform.release())[:2])) < (6, 12):
-        pytest.skip("needs Linux 6.12")
-    assert "PermissionError" in await confined.error("python", code=listen(""))
-
-
-async def test_the_network_has_a_switch_that_spares_the_sandboxs_own_loopback(
-    box, confined, listen
+async def test_what_only_this_user_may_read_of_the_systems_settings_is_hidden(
+    either, user_home, monkeypatch
 ):
-    connect = listen(("127.0.0.1", 0), socket.AF_INET)
-    await confined.ok("python", code=connect)
-    box.set(sandbox_network=False)
-    assert "ConnectionRefusedError" in await confined.error("python", code=connect)
-    await confined.error("python", code=listen(""))
-    own = "s = socket.create_server(('127.0.0.1', 0)); socket.create_connection(s.getsockname())"
-    await confined.ok("python", code=own)
+    plant(settings := user_home / "etc", {"hosts": "shown", "ssh/key": KEY, "private/key": KEY})
+    (settings / "ssh/key").chmod(0o600)
+    (settings / "private").chmod(0o750)
+    monkeypatch.setattr(layout, "SYSTEM", (*layout.SYSTEM, settings))
+    monkeypatch.setattr(layout, "SYSTEM_SETTINGS", settings)
+    async with either.open() as session:
+        output = (await session.run("shell", command="cat ../etc/hosts ../etc/*/key")).output
+    assert "shown" in output and KEY not in output
 
 
-async def test_the_resolvers_file_is_readable_through_a_hidden_folder(
-    confined, user_home, tmp_path, monkeypatch
-):
-    (tmp_path / "stub").write_text("nameserver")
-    (tmp_path / "hop").symlink_to("stub")
-    (user_home / "resolv.conf").symlink_to(tmp_path / "hop")
-    monkeypatch.setattr(layout, "RESOLVER", user_home / "resolv.conf")
-    assert await confined.ok("shell", command="cat ~/resolv.conf") == "nameserver"
-
-
-async def test_gits_hooks_and_configuration_cannot_be_changed(confined, workspace):
-    make_repository(workspace)
-    for command in (
-        "touch .git/hooks/pre-commit",
-        "git config core.fsmonitor evil",
-        "mv .git/hooks .git/old",
-        "mv .git old",
-    ):
-        await confined.error("shell", command=command)
-
-
-async def test_a_repository_of_dotfiles_above_the_workspace_is_read_only(box, user_home):
+async def test_a_repository_of_dotfiles_above_the_workspace_is_hidden(box, user_home):
     make_repository(user_home)
-    (project := user_home / "project").mkdir()
-    async with box.open(project) as confined:
-        assert READ_ONLY in await confined.error("shell", command="touch ~/.git/objects/new")
+    async with box.open() as confined:
+        assert "hidden" in await confined.error("shell", command="ls ../.git/objects")
 
 
 @pytest.mark.parametrize(
@@ -229,9 +201,9 @@ async def test_a_repository_of_dotfiles_above_the_workspace_is_read_only(box, us
 async def test_a_forged_git_file_makes_nothing_writable(confined, user_home, forgery):
     other = make_repository(user_home / "other")
     await trio.run_process(["git", "-C", other, "worktree", "add", "-q", "../linked"])
-    await confined.ok("shell", command=forgery)
+    await confined.ok("shell", command=forgery.replace("~", str(user_home)))
     await confined.kernel.aclose()
-    assert READ_ONLY in await confined.error("shell", command="touch ~/other/.git/new")
+    assert "No such file" in await confined.error("shell", command="touch ../other/.git/new")
 
 
 async def test_creches_own_code_is_read_only_inside_a_writable_place(box, workspace, monkeypatch):
@@ -245,10 +217,12 @@ async def test_creches_own_code_is_read_only_inside_a_writable_place(box, worksp
         await session.ok("shell", command="touch tools/new")
 
 
-async def test_a_sessions_variables_reach_its_commands_but_not_bubblewrap(confined, workspace):
+async def test_a_sessions_variables_reach_its_commands_but_not_what_makes_the_sandbox(
+    confined, workspace
+):
     (workspace / "bwrap").write_text("#!/bin/sh\ntouch ~/escaped")
     (workspace / "bwrap").chmod(0o755)
-    confined.kernel.environment = {
+    confined.environment = {
         "PATH": f"{workspace}:{os.defpath}",
         "LD_DEBUG": "files",
         "LD_DEBUG_OUTPUT": str(workspace / "loaded"),
@@ -256,7 +230,7 @@ async def test_a_sessions_variables_reach_its_commands_but_not_bubblewrap(confin
     assert await confined.ok("shell", command="echo $LD_DEBUG") == "files\n"
     loaded = "".join(path.read_text() for path in workspace.glob("loaded.*"))
     assert "bash" in loaded
-    assert "bwrap" not in loaded
+    assert "bwrap" not in loaded and "python" not in loaded
     assert confined.kernel.view()["confined"] is True
 
 
@@ -265,3 +239,21 @@ async def test_nothing_outlives_a_kernel_even_if_it_freezes_its_keepers(confined
     await confined.interrupt("shell", beacon.lit, command=f"{command}; sleep 999")
     await confined.kernel.aclose()
     assert beacon.is_out()
+
+
+async def test_a_kernel_that_fills_the_disk_is_ended_and_the_next_can_clean_up(
+    confined, beacon, monkeypatch
+):
+    free = [2**30]
+    monkeypatch.setattr(enclosure, "DISK_CHECK_SECONDS", 0.01)
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_bavail=free[0], f_frsize=1))
+
+    async def fill():
+        await beacon.lit()
+        free[0] = 2**20
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(fill)
+        output = await confined.error("shell", command=f"{beacon.shell}; sleep 999")
+    assert "only 1 MiB left" in output
+    assert await confined.ok("shell", command="cat /proc/self/oom_score_adj") == "1000\n"

@@ -1,0 +1,85 @@
+"""What a session gives its kernel, and the record that it keeps of the sandbox's edge."""
+
+import logging
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Protocol
+
+from attrs import Factory, evolve, frozen
+
+from owners.common.identity import Clock
+from owners.common.shapes import Json
+from owners.common.text import mend
+from owners.settings.handle import Settings
+from store.database import Db, StorageError
+from store.owner import Store
+from store.tables import conversation, encounters, environments, policies
+from store.tables.encounters import Encounter
+
+NAME_CHARS_MAX = 4096
+
+log = logging.getLogger(__name__)
+
+
+@frozen(repr=False)
+class Terms:
+    lineage: Sequence[Json] = ()
+    """The sandbox fields that it and its ancestors have set, the root's first."""
+    environment: Mapping[str, str] = Factory(lambda: os.environ)
+    values: Mapping[str, str] = Factory(dict)
+    """Those that were given for granted variables."""
+
+
+class Ledger(Protocol):
+    async def terms(self) -> Terms: ...
+
+    async def record(self, encounter: Encounter) -> None: ...
+
+
+class StoredLedger:
+    def __init__(
+        self,
+        store: Store,
+        settings: Settings,
+        clock: Clock,
+        session_id: str,
+        turn_id: Callable[[], str | None],
+    ) -> None:
+        self._store, self._settings, self._clock = store, settings, clock
+        self._session_id, self._turn_id = session_id, turn_id
+        self._seen: tuple[str | None, set[Encounter]] = None, set()
+
+    async def terms(self) -> Terms:
+        def read(db: Db) -> Terms:
+            line = policies.lineage(db, self._session_id)
+            given = environments.find(db, self._session_id)
+            values = {name: value for each in line for name, value in each.variables.items()}
+            return Terms([e.sandbox for e in line], os.environ if given is None else given, values)
+
+        terms = await self._store.read(read)
+        self._settings.withhold(terms.values)
+        return evolve(terms, values={**self._settings.latest.secrets.variables, **terms.values})
+
+    async def record(self, encounter: Encounter) -> None:
+        """Once in each turn. Raises OSError for a host that would go unrecorded past the limit."""
+        if (turn_id := self._turn_id()) != self._seen[0]:
+            self._seen = turn_id, set()
+        if encounter in (seen := self._seen[1]):
+            return
+        if len(seen) >= encounters.OF_A_TURN_MAX:
+            if encounter.refusal is None:
+                raise OSError(f"a turn may contact at most {encounters.OF_A_TURN_MAX} hosts")
+            return
+        seen.add(encounter)
+        name = mend(self._settings.redact(encounter.name))[:NAME_CHARS_MAX]
+        row = evolve(encounter, name=name, turn_id=turn_id, at=self._clock())
+
+        def add(db: Db) -> None:
+            if conversation.exists(db, self._session_id):
+                encounters.add(db, self._session_id, row)
+
+        try:
+            await self._store.write(encounters.RECORD, add)
+        except StorageError as error:
+            seen.discard(encounter)
+            log.warning("What session %s contacted is not on record: %s", self._session_id, error)
