@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Literal
 
+import trio
 from attrs import evolve, frozen
 
 from owners.common.bus import Bus, Subscription
@@ -24,6 +25,7 @@ from owners.session.reader import Description, Reader
 from owners.session.records import policy
 from owners.session.records.change import refusal_of, require_session
 from owners.settings.handle import Settings
+from owners.settings.policy import VALUES
 from owners.workspace.handle import Workspaces
 from store.database import Db
 from store.owner import Store
@@ -149,6 +151,9 @@ class Family:
     async def edit_policy(self, session_id: str, etag: str, patch: Json) -> policy.Lineage:
         """A running turn meets it at its next step or call."""
         self._runtime.require_real_tools(patch)
+        if values := patch.get(VALUES):
+            sealed = await trio.to_thread.run_sync(self._settings.latest.sealed, values)
+            patch = patch | {VALUES: sealed}
         return await self._ask(owner.EditPolicy(session_id, etag, patch))
 
     async def answer(self, approval_id: str, state: State, note: str | None) -> Approval:

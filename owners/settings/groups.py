@@ -6,12 +6,13 @@ in the other, under the same name. The rules that keep those secrets hold here, 
 
 import hmac
 import os
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 import orjson
 from attrs import Factory, evolve, field, fields_dict, frozen
 from attrs.validators import deep_iterable, max_len
 
+from owners.common import sealing
 from owners.common.shapes import Json, merge_patch, strict, structure
 from owners.common.text import meant, squashed
 from owners.settings import cache_policies, mcp, providers, rules
@@ -198,6 +199,16 @@ class Snapshot:
         """A revision of something that may hold secrets. Under a key, it gives none away."""
         encoded = orjson.dumps(state, strict.unstructure, orjson.OPT_SORT_KEYS)
         return hmac.new(self.signing_key, encoded, "sha256").hexdigest()[:32]
+
+    def sealed(self, values: Mapping[str, str]) -> dict[str, str]:
+        """A session's granted variables, as the database holds them."""
+        key = self.sign("granted variables").encode()
+        return {name: sealing.seal(key, value, name).hex() for name, value in values.items()}
+
+    def unsealed(self, stored: Mapping[str, str]) -> dict[str, str]:
+        key = self.sign("granted variables").encode()
+        found = ((n, sealing.unseal(key, bytes.fromhex(value), n)) for n, value in stored.items())
+        return {name: value for name, value in found if value is not None}
 
     def public(self, group: str) -> Json:
         """A group as a client reads it: secrets show only as present or not."""

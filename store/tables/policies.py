@@ -37,7 +37,7 @@ class Standing:
     sandbox: dict[str, Any] = Factory(dict)
     """These three hold only the fields that were set for this session."""
     variables: dict[str, str] = field(factory=dict, repr=False)
-    """The values of those that it is granted. No client can read them back."""
+    """The values of those that it is granted, sealed. No client can read them back."""
     spent: Spent = Factory(Spent)
     """With all of its descendants, the deleted ones too."""
     unprompted_steps: int = 0

@@ -56,7 +56,7 @@ async def test_a_confined_tool_runs_on_a_python_that_was_built_for_an_old_glibc(
 async def test_whatever_keeps_a_kernel_from_starting_is_the_result_of_the_call(
     session, model, monkeypatch
 ):
-    async def spawn(_):
+    async def spawn(*_):
         raise AttributeError("module 'os' has no attribute 'novelty'")
 
     monkeypatch.setattr(Launch, "spawn", spawn)

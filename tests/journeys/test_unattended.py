@@ -42,7 +42,7 @@ async def test_a_night_with_two_crashes(spawned, model, workspace, user_home, ho
         ("shell", {"command": release}),
     )
     _, built, confined = (request := await model.asked()).said("tool")
-    assert "green" in built and "Read-only" in confined and not released.exists()
+    assert "green" in built and "is hidden]" in confined and not released.exists()
     await request.call(("shell_outside", {"command": release, "reason": "To release."}))
     approval = await awaited(session)
     await spawned.kill()

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import sys
 import time
 import uuid
 from collections import deque
@@ -13,6 +14,7 @@ import h11
 
 from tests.support import contract
 from tests.support.http import connect
+from tests.support.policy import set_policy
 
 
 def new_id(ms=None):
@@ -86,6 +88,8 @@ class Api:
         patch = {"default_profile": "test", "profiles": {"test": profile}}
         response = await self.patch_settings("providers", patch)
         assert response.status == 200, response.body
+        if sys.platform != "linux":  # where each command would wait for approval
+            await set_policy(self, sandbox="off")
 
     async def put_intent(self, session_id, body):
         return await self.request("PUT", f"/sessions/{session_id}", body, {"If-None-Match": "*"})

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 
 from attrs import asdict, evolve, field, frozen
 
+from owners.common import sealing
 from owners.common.refusal import Refusal, invalid
 from owners.common.shapes import Json
 from owners.family.extensions import Agent, Caller, Host
@@ -19,7 +20,6 @@ HOOKS_PER_SESSION_MAX = 50
 PREFIX_BYTES_MAX = 32
 SECRET_BYTES_MIN, SECRET_BYTES_MAX = 16, 4096
 NEW_SECRET_BYTES = 32
-NONCE_BYTES = 12
 
 NAME = "webhooks"
 URL = "/extensions/webhooks/hooks"
@@ -219,23 +219,8 @@ def new_secret(body: Json) -> str:
 
 
 def seal(host: Host, hook_id: str, secret: str) -> bytes:
-    """Unreadable to whoever has the database but not the home's key.
-
-    Call this and `unseal` in the store's threads: the first call imports the cipher.
-    """
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    nonce = secrets.token_bytes(NONCE_BYTES)
-    return nonce + AESGCM(host.key(KEY_PURPOSE)).encrypt(nonce, secret.encode(), hook_id.encode())
+    return sealing.seal(host.key(KEY_PURPOSE), secret, hook_id)
 
 
 def unseal(host: Host, hook: Hook) -> str | None:
-    """None, if it was sealed under another key."""
-    from cryptography.exceptions import InvalidTag
-    from cryptography.hazmat.primitives.ciphers.aead import AESGCM
-
-    nonce, sealed = hook.sealed_secret[:NONCE_BYTES], hook.sealed_secret[NONCE_BYTES:]
-    try:
-        return AESGCM(host.key(KEY_PURPOSE)).decrypt(nonce, sealed, hook.id.encode()).decode()
-    except InvalidTag:
-        return None
+    return sealing.unseal(host.key(KEY_PURPOSE), hook.sealed_secret, hook.id)

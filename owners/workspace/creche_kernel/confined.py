@@ -55,13 +55,16 @@ def main(lifeline: int) -> None:
             syscalls.restrict(orders["landlock"], orders["allowed"])
         else:
             _finish_bubblewraps_work(orders)
+            daemon = _socket.socket(fileno=orders["gateway"])
+            for kind in (b"4", b"u", b"4", b"4"):  # What `Gateway.open` waits for.
+                _lend(daemon, kind)
     except OSError as error:
         sys.exit(str(error))
 
     def enter() -> None:
         syscalls.drop_capabilities()
         if not orders["landlock"]:
-            os.close(orders["gateway"])
+            daemon.close()
         os.environ.clear()
         os.environ.update(orders["environment"])
         furnish(orders)
@@ -69,7 +72,7 @@ def main(lifeline: int) -> None:
     def start() -> int:
         host_pid = reaper.start_host(enter)
         if not orders["landlock"]:
-            in_thread(_lend_sockets, _socket.socket(fileno=orders["gateway"]))
+            in_thread(_lend_more, daemon)
             if orders["git"]:
                 in_thread(_guard_repository, *orders["git"])
         return host_pid
@@ -116,18 +119,23 @@ def _mount_id(path: str) -> str:
         os.close(fd)
 
 
-def _lend_sockets(daemon: _socket.socket) -> None:
+def _lend(daemon: _socket.socket, kind: bytes) -> None:
     """A socket stays in the network that it was made in. So the daemon can work in ours."""
+    try:
+        made = _socket.socket(*SOCKET_KINDS[kind])
+    except OSError:  # There is no IPv6.
+        daemon.send(kind)
+        return
+    daemon.sendmsg(
+        [kind], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", made.fileno()))]
+    )
+    made.close()
+
+
+def _lend_more(daemon: _socket.socket) -> None:
     with suppress(OSError):
         while kind := daemon.recv(1):
-            try:
-                made = _socket.socket(*SOCKET_KINDS[kind])
-            except OSError:  # There is no IPv6.
-                daemon.send(kind)
-                continue
-            rights = (_socket.SOL_SOCKET, _socket.SCM_RIGHTS, struct.pack("i", made.fileno()))
-            daemon.sendmsg([kind], [rights])
-            made.close()
+            _lend(daemon, kind)
 
 
 def _keep_repository(store: str, link: str) -> None:

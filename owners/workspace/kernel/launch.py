@@ -12,7 +12,6 @@ import trio
 from attrs import field, frozen
 
 from owners.workspace import creche_kernel
-from owners.workspace.creche_kernel.confined import encode_orders
 from owners.workspace.creche_kernel.loader import Loader, command
 from owners.workspace.sandbox import variables
 from owners.workspace.sandbox.enclosure import Confinement, Enclosure
@@ -54,13 +53,12 @@ class Launch:
             return read_fd
 
         with ExitStack() as theirs, ExitStack() as ours:
-            argv, environment, orders = [], self.environment, b""
+            argv, environment = [], self.environment
             if enclosure:
-                plan, gateway = await enclosure.prepare(environment), -1
+                plan = await enclosure.prepare(environment)
                 if bubblewrap := enclosure.confinement.means.bubblewrap:
                     argv = [bubblewrap, "--args", str(pipe(plan.options)), "--"]
-                    pass_fds.append(gateway := theirs.enter_context(enclosure.lend()).fileno())
-                orders = encode_orders(plan.orders | {"gateway": gateway})
+                    pass_fds.append(theirs.enter_context(enclosure.lend()).fileno())
                 # Our Python may need this one, and the daemon has been loaded with it already.
                 environment = {n: v for n, v in os.environ.items() if n == "LD_LIBRARY_PATH"}
             # The program comes last, so it never runs in a sandbox that got half of its options.
@@ -78,7 +76,7 @@ class Launch:
             )
             ours.pop_all()
         assert process.stdin
-        process.stdin = _Input(process.stdin, pipes, orders)
+        process.stdin = _Input(process.stdin, pipes)
         return process
 
 
@@ -88,10 +86,8 @@ class _Input(trio.abc.SendStream):
     They are filled at the first send, so that whoever waits for an answer also waits for that.
     """
 
-    def __init__(
-        self, stdin: trio.abc.SendStream, pipes: list[tuple[int, bytes]], first: bytes
-    ) -> None:
-        self._stdin, self._first = stdin, first
+    def __init__(self, stdin: trio.abc.SendStream, pipes: list[tuple[int, bytes]]) -> None:
+        self._stdin = stdin
         self._unsent = [(trio.lowlevel.FdStream(fd), data) for fd, data in pipes]
         self._pipes = [pipe for pipe, _ in self._unsent]
 
@@ -101,7 +97,6 @@ class _Input(trio.abc.SendStream):
             await pipe.send_all(preamble)
             if self._unsent:  # The last is the lifeline.
                 pipe.close()
-        data, self._first = self._first + data, b""
         await self._stdin.send_all(data)
 
     async def wait_send_all_might_not_block(self) -> None:

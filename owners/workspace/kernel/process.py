@@ -133,12 +133,15 @@ class KernelProcess:
             self.ended.set()
 
     async def _attach(self, nursery: trio.Nursery) -> None:
-        await self._has_spoken.wait()
+        trouble = None
         try:
             if self.enclosure:
                 await self.enclosure.open(nursery, lambda why: self.close(why, "lost"))
         except OSError as error:
-            self.close(f"its network could not be made: {error}", "lost")
+            trouble = error
+        await self._has_spoken.wait()  # If it died instead, that is the better reason.
+        if trouble:
+            self.close(f"its network could not be made: {trouble}", "lost")
         if self.live:
             self.state = "attached"
             self._ready.set()
@@ -299,6 +302,14 @@ class KernelProcess:
     async def _write(self, process: trio.Process) -> None:
         assert process.stdin
         with suppress(trio.BrokenResourceError):  # The reader reports the death.
+            if self.enclosure:
+                await process.stdin.send_all(b"")  # It starts, and meanwhile its orders are made.
+                try:
+                    orders = await self.enclosure.orders(self.launch.environment)
+                except (OSError, ValueError) as error:
+                    self.close(str(error).removesuffix("."), "lost")
+                    return
+                await process.stdin.send_all(orders)
             async for line in self._unsent:
                 await process.stdin.send_all(line)
 

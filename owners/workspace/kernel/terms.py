@@ -53,7 +53,8 @@ class StoredLedger:
         def read(db: Db) -> Terms:
             line = policies.lineage(db, self._session_id)
             given = environments.find(db, self._session_id)
-            values = {name: value for each in line for name, value in each.variables.items()}
+            sealed = {name: value for each in line for name, value in each.variables.items()}
+            values = self._settings.latest.unsealed(sealed) if sealed else {}
             return Terms([e.sandbox for e in line], os.environ if given is None else given, values)
 
         terms = await self._store.read(read)

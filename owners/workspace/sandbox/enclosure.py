@@ -14,7 +14,7 @@ import trio
 from attrs import evolve, frozen
 
 from owners.settings.secrets import may_hold_credential
-from owners.workspace.creche_kernel.confined import identify
+from owners.workspace.creche_kernel.confined import encode_orders, identify
 from owners.workspace.sandbox import dotfiles, gateway, git, hints, homes, hosts, layout, variables
 from owners.workspace.sandbox.gateway import Gateway
 from owners.workspace.sandbox.layout import RESOLVER, TEMP, Layout, Places, Unconfinable
@@ -82,11 +82,10 @@ class Plan:
     options: bytes
     """Bubblewrap's `--args`."""
     orders: dict[str, Any]
-    """For `creche_kernel.confined`."""
+    """For `creche_kernel.confined`, but for those that `furnishings` adds."""
     folders: tuple[Path, Path]
     """The project's and the session's, as `homes` knows them."""
     config: git.ConfigCopy | None
-    indexes: frozenset[str]
 
 
 def plan(confinement: Confinement, environment: Mapping[str, str]) -> Plan:
@@ -97,52 +96,53 @@ def plan(confinement: Confinement, environment: Mapping[str, str]) -> Plan:
     project = repository.project if repository else places.workspace
     folder = homes.take_home(places.home, project, is_read_only=places.is_read_only)
     temp = homes.take_temp(places.home, places.session_id) / "tmp"
-    mounts.rules[own_home := folder / "home"] = Access.WRITE
-    files = dotfiles.for_agent(laid.user_home, places.workspace, environment, means.git)
-    orders: dict[str, Any] = {"files": files, "links": laid.at_home, "copies": {}, "git": None}
+    mounts.rules[folder / "home"] = Access.WRITE
+    orders: dict[str, Any] = {"links": laid.at_home, "copies": {}, "git": None, "landlock": 0}
     options, config = [], None
 
     if means.bubblewrap:
         mounts.protect(real(means.bubblewrap))
         _stand_in(mounts, RESOLVER, folder, gateway.RESOLV_CONF)
-        if _ACCOUNTS.exists():  # Java and SSH take `~` from there.
-            _stand_in(mounts, _ACCOUNTS, folder, _accounts(own_home))
+        _stand_in(mounts, _ACCOUNTS, folder, _accounts(folder / "home"))
         if repository and not places.is_read_only:
             config = _copy_controls(mounts, repository, means, folder, orders)
         if mounts.rules[TEMP] is Access.SCRATCH:
             mounts.substitute(TEMP, temp, Access.OWN)
             mounts.steady(TEMP)
         options, fixed = [*means.isolation, *mounts.for_bubblewrap()], layout.bare().rules
+        bound = (p for p, how in mounts.rules.items() if how in SHARED and p not in fixed)
+        sources = {str(path): mounts.sources.get(path, path) for path in bound}
         orders["identities"] = {
-            str(path): identify(str(mounts.sources.get(path, path)))
-            for path, how in mounts.rules.items()
-            if how in SHARED
-            and path not in fixed
-            and mounts.sources.get(path, path).parent != folder
+            p: identify(str(s)) for p, s in sources.items() if s.parent != folder
         }
-        where = (TEMP, gateway.PROXY_URL)
-        orders["environment"] = variables.inside(environment, laid, own_home, *where)
     else:
         mounts.rules[temp] = Access.WRITE
         # Cargo looks in each folder above the workspace, and stops at a file that it may not read.
         cargo = laid.user_home / dotfiles.CARGO_CONFIG
         if not may_hold_credential(dotfiles.read(cargo) or ""):
             mounts.reveal(cargo)
-        orders["allowed"] = mounts.for_landlock()
-        orders["environment"] = variables.inside(environment, laid, own_home, temp, None)
+        orders |= {"landlock": means.landlock, "allowed": mounts.for_landlock()}
 
-    orders["landlock"] = 0 if means.bubblewrap else means.landlock
     if any("\0" in each for each in (*options, *environment.values())):
         raise Unconfinable("A variable or a path holds a NUL.")
-    indexes = (value for name, value in environment.items() if variables.INDEX.search(name))
-    return Plan(
-        laid,
-        b"".join(os.fsencode(option) + b"\0" for option in options),
-        orders,
-        (folder, temp.parent),
-        config,
-        dotfiles.hosts_in([*files.values(), *indexes]),
-    )
+    encoded = b"".join(os.fsencode(option) + b"\0" for option in options)
+    return Plan(laid, encoded, orders, (folder, temp.parent), config)
+
+
+def furnishings(
+    confinement: Confinement, plan: Plan, environment: Mapping[str, str]
+) -> dict[str, Any]:
+    """The orders that can be made while the sandbox's Python is starting. This blocks."""
+    means, laid, (folder, session) = confinement.means, plan.layout, plan.folders
+    where = (TEMP, gateway.PROXY_URL) if means.bubblewrap else (session / "tmp", None)
+    workspace = confinement.places.workspace
+    if plan.config:
+        with suppress(OSError):
+            plan.config.sync()
+    return {
+        "files": dotfiles.for_agent(laid.user_home, workspace, environment, means.git),
+        "environment": variables.inside(environment, laid, folder / "home", *where),
+    }
 
 
 def _stand_in(mounts: Mounts, place: Path, folder: Path, text: str) -> None:
@@ -155,7 +155,7 @@ def _stand_in(mounts: Mounts, place: Path, folder: Path, text: str) -> None:
 
 
 def _accounts(own_home: Path) -> str:
-    """With a line for this user, even one that only a directory server knows."""
+    """Java and SSH take `~` from there. It has this user, even one of a directory server's."""
     others = re.sub(rf"(?m)^[^:]*:[^:]*:{os.geteuid()}:.*\n", "", dotfiles.read(_ACCOUNTS) or "")
     with suppress(KeyError):
         name, _, user, group, *_, shell = pwd.getpwuid(os.geteuid())
@@ -183,8 +183,6 @@ def _copy_controls(
         return None
     config = git.ConfigCopy(means.git, store / "config", folder)
     config.path.parent.mkdir(exist_ok=True)
-    with suppress(OSError):
-        config.sync()
     mounts.rules[config.path.parent] = Access.WRITE
     mounts.links[_CONFIG_LINK] = config.path
     orders["git"] = (str(store), str(_CONFIG_LINK))
@@ -199,22 +197,30 @@ class Enclosure:
         self.plan: Plan | None = None
         self.gateway: Gateway | None = None
         self._proxies: dict[str, str] = {}
+        self._indexes, self._their_fd = frozenset[str](), -1
         self._lender: socket.socket | None = None
         self._refused: dict[Encounter, None] = {}
         """By the gateway, since the last call's result."""
 
     async def prepare(self, environment: Mapping[str, str]) -> Plan:
         self.plan = await look(plan, self.confinement, environment)
-        for each in (os.environ, environment):  # The session's own, if it has any.
-            self._proxies = {
-                n: v for n, v in each.items() if variables.PROXY.fullmatch(n)
-            } or self._proxies
         return self.plan
 
     def lend(self) -> socket.socket:
         """The end over which the sandbox's first process gives the gateway its sockets."""
         self._lender, theirs = socket.socketpair()
+        self._their_fd = theirs.fileno()
         return theirs
+
+    async def orders(self, environment: Mapping[str, str]) -> bytes:
+        assert self.plan
+        more = await look(furnishings, self.confinement, self.plan, environment)
+        indexes = (value for name, value in environment.items() if variables.INDEX.search(name))
+        self._indexes = dotfiles.hosts_in([*more["files"].values(), *indexes])
+        for each in (os.environ, environment):  # The session's own, if it has any.
+            proxies = {n: v for n, v in each.items() if variables.PROXY.fullmatch(n)}
+            self._proxies = proxies or self._proxies
+        return encode_orders(self.plan.orders | more | {"gateway": self._their_fd})
 
     def close(self) -> None:
         if self._lender:
@@ -226,7 +232,12 @@ class Enclosure:
         if self._lender:
             lender = trio.socket.from_stdlib_socket(self._lender)
             self.gateway = Gateway(
-                lender, nursery, self._connections, self._rules, self._witness, self._proxies
+                lender,
+                nursery,
+                self._connections,
+                self._rules,
+                self._witness,
+                lambda: self._proxies,
             )
             await self.gateway.open()
 
@@ -243,10 +254,9 @@ class Enclosure:
             await trio.sleep(DISK_CHECK_SECONDS)
 
     async def _rules(self) -> hosts.Rules:
-        assert self.plan
         with suppress(StorageError):
             await self._keeper.refresh()
-        return evolve(self._keeper.host_rules, indexes=self.plan.indexes)
+        return evolve(self._keeper.host_rules, indexes=self._indexes)
 
     async def _witness(self, name: str, refusal: str | None) -> str:
         await self._keeper.record(met := Encounter("host", name, refusal, refusal and "host"))

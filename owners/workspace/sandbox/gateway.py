@@ -87,6 +87,18 @@ async def _splice(one: trio.abc.Stream, other: trio.abc.Stream) -> None:
         nursery.start_soon(_pour, other, one, nursery.cancel_scope)
 
 
+async def _bound(lent: Socket, where: tuple[str, int]) -> Socket:
+    try:
+        lent.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        await lent.bind(where)
+        if lent.type == socket.SOCK_STREAM:
+            lent.listen(socket.SOMAXCONN)
+    except BaseException:
+        lent.close()
+        raise
+    return lent
+
+
 class Gateway:
     def __init__(
         self,
@@ -95,7 +107,7 @@ class Gateway:
         room_for_all: trio.CapacityLimiter,
         rules: Callable[[], Awaitable[hosts.Rules]],
         witness: Witness,
-        users_proxies: Mapping[str, str],
+        users_proxies: Callable[[], Mapping[str, str]],
     ) -> None:
         self.forwards: dict[int, tuple[int, trio.CancelScope]] = {}
         """For a port inside, the one on this machine."""
@@ -108,11 +120,13 @@ class Gateway:
         self._granted: dict[tuple[str, int], Socket] = {}
 
     async def open(self) -> None:
-        self._serve(await self._bind(PROXY_ADDRESS), self._proxy)
+        """Its first sockets come unasked, so that it is ready by the time that the kernel is."""
+        self._serve(await _bound(await self._take(b"4"), PROXY_ADDRESS), self._proxy)
         with suppress(PermissionError):  # Where bubblewrap is setuid, the network is not ours.
-            self._nursery.start_soon(self._resolve, await self._bind((LOOPBACK, 53), b"u"))
+            resolver = await _bound(await self._take(b"u"), (LOOPBACK, 53))
+            self._nursery.start_soon(self._resolve, resolver)
             for port in USUAL_PORTS:
-                self._serve(await self._bind(("0.0.0.0", port)), self._direct)
+                self._serve(await _bound(await self._take(b"4"), ("0.0.0.0", port)), self._direct)
 
     async def follow(self, rules: hosts.Rules) -> None:
         """Listen for each host that is named with its port, and for no other."""
@@ -125,7 +139,7 @@ class Gateway:
             self._granted.pop(where).close()
         for where in wanted - self._granted.keys():
             with suppress(OSError):  # The agent has a server of its own there.
-                self._granted[where] = listener = await self._bind(where)
+                self._granted[where] = listener = await _bound(await self._borrow(b"4"), where)
                 self._serve(listener, self._direct)
 
     async def forward(self, port: int) -> int:
@@ -153,30 +167,21 @@ class Gateway:
         async with self._lending:
             with trio.move_on_after(LEND_SECONDS_MAX):
                 await self._lender.send(kind)
-                while True:  # An answer to someone who gave up may come first.
-                    said, rights, _, _ = await self._lender.recvmsg(
-                        1, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC
-                    )
-                    fds = [struct.unpack("i", data)[0] for _, _, data in rights]
-                    if said == kind and fds:
-                        return trio.socket.socket(*SOCKET_KINDS[kind], fileno=fds[0])
-                    for fd in fds:
-                        os.close(fd)
-                    if said in (kind, b""):
-                        break
-        raise OSError("the sandbox gave no socket")
+                return await self._take(kind)
+        raise OSError("the sandbox gave no socket in time")
 
-    async def _bind(self, where: tuple[str, int], kind: bytes = b"4") -> Socket:
-        bound = await self._borrow(kind)
-        try:
-            bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-            await bound.bind(where)
-            if kind != b"u":
-                bound.listen(socket.SOMAXCONN)
-        except BaseException:
-            bound.close()
-            raise
-        return bound
+    async def _take(self, kind: bytes) -> Socket:
+        while True:  # An answer to someone who gave up may come first.
+            said, rights, _, _ = await self._lender.recvmsg(
+                1, socket.CMSG_LEN(4), socket.MSG_CMSG_CLOEXEC
+            )
+            fds = [struct.unpack("i", data)[0] for _, _, data in rights]
+            if said == kind and fds:
+                return trio.socket.socket(*SOCKET_KINDS[kind], fileno=fds[0])
+            for fd in fds:
+                os.close(fd)
+            if said in (kind, b""):
+                raise OSError("the sandbox gave no socket")
 
     def _serve(self, listener: Socket, handler: Handler) -> trio.CancelScope:
         async def handle(connection: Socket) -> None:
@@ -237,7 +242,7 @@ class Gateway:
         if not (_HOST.fullmatch(host := hosts.canonical(name)) and 0 < port < 2**16):
             raise ValueError("that is no host")
         self.unused_names.discard(host)
-        proxy = dialling.proxy_for(self._users_proxies, scheme, host, port)
+        proxy = dialling.proxy_for(self._users_proxies(), scheme, host, port)
         rules, addresses = await self._rules(), []
         with trio.fail_after(CONNECT_SECONDS_MAX):
             try:

@@ -55,9 +55,10 @@ class Sandbox:
             return limit and f"Tools do not run, because {why}"
         if self.means is None or self.means.bubblewrap:
             return None
-        if policy.limits_network or (self.is_missing and (limit or policy.sandbox == "required")):
-            why = f"{limit}, and so requires bubblewrap" if limit else "requires a sandbox"
-            return f"Tools do not run, because the policy {why}. {self.means.trouble}"
+        if policy.limits_network or policy.sandbox == "required" or (limit and self.is_missing):
+            why = f"{limit}, and so " if limit else ""
+            needs = f"the policy {why}requires a sandbox made by bubblewrap"
+            return f"Tools do not run, because {needs}. {self.means.trouble}"
         return None
 
     def warnings(self) -> dict[str, str]:

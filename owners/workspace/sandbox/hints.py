@@ -67,7 +67,7 @@ def about_paths(
             is_writing = line is not asked and _UNWRITTEN.search(line)
             if path.is_relative_to(own_home) and not os.path.lexists(path):  # It meant the user's.
                 path = layout.user_home / path.relative_to(own_home)
-            elif path == layout.user_home != workspace or len(path.parts) < 3:
+            elif len(path.parts) < 3:
                 continue
             exists, path = os.path.exists(path), real(path)
             access = layout.mounts.access(path)
@@ -79,14 +79,21 @@ def about_paths(
                 yield _unwritable(path, layout.user_home)
             elif is_hidden and exists:
                 option = "writable" if path.is_socket() else "readable"
-                yield Encounter("path", str(path), "is hidden", option)
+                yield _hidden(path, option, layout.user_home)
             elif is_hidden and path.parent.is_dir() and not layout.mounts.shows(path.parent):
                 option = "writable" if _MAKING.search(f"{line} {asked}") else "readable"
-                yield Encounter("path", str(path.parent), "is hidden", option)
+                yield _hidden(path.parent, option, layout.user_home)
+
+
+def _hidden(path: Path, option: str, user_home: Path) -> Encounter:
+    """No grant is suggested for the whole of the user's home."""
+    return Encounter(
+        "path", str(path), "is hidden", None if user_home.is_relative_to(path) else option
+    )
 
 
 def _unwritable(path: Path, user_home: Path) -> Encounter:
-    """The grant is for its folder, but is never for the whole of the user's home."""
+    """The grant is for its folder, unless that is the user's home."""
     place = next(each for each in (path, *path.parents) if each.is_dir())
     if user_home.is_relative_to(place):
         place = place.joinpath(*path.relative_to(place).parts[:1])

@@ -19,8 +19,6 @@ from owners.workspace.sandbox.git import Repository
 from owners.workspace.sandbox.mounts import ROOT, SHARED, Access, Mounts, links_to, real
 from owners.workspace.sandbox.toolchains import Toolchains
 
-SETTINGS_SCAN_SECONDS = 60
-
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys"),
     *("/opt", "/nix/store", "/gnu/store", "/snap", "/var/lib/dpkg", "/var/cache/fontconfig"),
@@ -74,6 +72,18 @@ def installation() -> list[Path]:
 
 
 def bare() -> Mounts:
+    system, mounts = _system(SYSTEM, _this_minute()), Mounts()
+    mounts.rules, mounts.links = dict(system.rules), dict(system.links)
+    return mounts
+
+
+def _this_minute() -> int:
+    """For a cache's key. The system changes seldom, and is slow to search."""
+    return int(time.monotonic() / 60)
+
+
+@lru_cache(maxsize=1)
+def _system(folders: tuple[str, ...], minute: int) -> Mounts:
     mounts = Mounts()
     mounts.rules |= {
         Path("/dev"): Access.DEVICES,
@@ -83,7 +93,7 @@ def bare() -> Mounts:
         TEMP: Access.SCRATCH,
         real("/var/tmp"): Access.SCRATCH,
     }
-    for path in SYSTEM:
+    for path in folders:
         mounts.reveal(Path(path))
     return mounts
 
@@ -115,10 +125,10 @@ def lay_out(places: Places, environment: Mapping[str, str], *, has_mounts: bool)
     toolchains.show_all(environment, Path(python()), workspace)
     mounts.reveal(RESOLVER)
 
-    for path in _only_for_us(SYSTEM_SETTINGS, int(time.monotonic() / SETTINGS_SCAN_SECONDS)):
+    for path in _only_for_us(SYSTEM_SETTINGS, _this_minute()):
         if mounts.nearest_rule(path) == SYSTEM_SETTINGS and os.path.exists(path):
             mounts.mask(path)
-    for path in map(real, installation()):
+    for path in map(real, set(installation())):
         if path != workspace:
             mounts.protect(path)
     if has_mounts:

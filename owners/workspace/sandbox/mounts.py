@@ -33,19 +33,28 @@ def real(path: Path | str) -> Path:
     return Path(os.path.realpath(path))
 
 
-def links_to(path: Path) -> list[Path]:
-    """The symlinks that are crossed on the way to `path`, each under its folder's real name."""
+def follow(path: Path) -> tuple[list[Path], Path]:
+    """The symlinks that are crossed on the way, each under its folder's real name, and the end."""
     links: list[Path] = []
-    here, ahead = "/", list(path.parts)
+    here, ahead = "", str(path).split("/")
     while ahead:
-        if not os.path.islink(step := os.path.normpath(os.path.join(here, ahead.pop(0)))):
+        if (name := ahead.pop(0)) in ("", ".", ".."):
+            here = here.rpartition("/")[0] if name == ".." else here
+            continue
+        try:
+            target = os.readlink(step := f"{here}/{name}")
+        except OSError:  # It is no link, or is not there.
             here = step
-        elif len(links) < folders.LINKS_MAX:
-            links.append(Path(step))
-            ahead[:0] = links[-1].readlink().parts
-        else:
+            continue
+        if len(links) == folders.LINKS_MAX:
             raise OSError(errno.ELOOP, os.strerror(errno.ELOOP), str(path))
-    return links
+        links.append(Path(step))
+        here, ahead = "" if target[0] == "/" else here, target.split("/") + ahead
+    return links, Path(here or "/") if links or ".." in path.parts else path
+
+
+def links_to(path: Path) -> list[Path]:
+    return follow(path)[0]
 
 
 class Mounts:
@@ -77,8 +86,9 @@ class Mounts:
         """Make it readable, if it lies inside an emptied folder. Says whether it did."""
         if not os.path.exists(path):
             return False
-        self.keep_links_to(path)
-        if is_new := self.access(target := real(path)) in EMPTIED and target not in self.rules:
+        links, target = follow(path)
+        self.links |= {link: link.readlink() for link in links}
+        if is_new := self.access(target) in EMPTIED and target not in self.rules:
             self.rules[target] = Access.READ
         return is_new
 
@@ -122,7 +132,7 @@ class Mounts:
 
     def steady(self, own: Path) -> None:
         """Bubblewrap makes its mount points by name, so none may lie beyond an agent's link."""
-        inside = (path for path in (*self.rules, *self.links) if own in path.parents)
+        inside = (p for p in (*self.rules, *self.links) if p != own and folders.is_within(p, own))
         for name in {path.relative_to(own).parts[0] for path in inside}:
             top, stub = own / name, self.sources[own] / name
             if top not in self.links:

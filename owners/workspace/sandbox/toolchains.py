@@ -8,10 +8,12 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from glob import escape, glob
 from itertools import islice
 from pathlib import Path
 
-from owners.workspace.sandbox.mounts import SHARED, Access, Mounts, links_to, real
+from owners.workspace.folders import is_within
+from owners.workspace.sandbox.mounts import SHARED, Access, Mounts, follow, real
 
 FOLDER_ENTRIES_MAX = 10_000
 
@@ -77,7 +79,7 @@ class Toolchains:
             [root, *_] = _paths(environment, variable) or [self._user_home / default]
             self._show_managed(root / part, Path(default, part))
         for folder in (*_paths(environment, "PATH"), *(home / "bin" for home in homes)):
-            if self._is_users(folder):
+            if folder not in _SYSTEMS_OWN and os.path.isdir(folder) and self._is_users(folder):
                 self._show_folder(folder)
         named = filter(_CERTIFICATES.search, environment)
         self._show(path for n in (*named, "LD_LIBRARY_PATH") for path in _paths(environment, n))
@@ -90,20 +92,20 @@ class Toolchains:
     def _is_users(self, path: Path) -> bool:
         """No agent can have chosen where it leads, and it is not the whole of a home."""
         try:
-            steps = (*links_to(path), real(path))
+            links, end = follow(path)
         except OSError:
             return False
-        is_agents = Access.WRITE in map(self._mounts.access, steps)
-        return not (is_agents or self._user_home.is_relative_to(steps[-1]))
+        is_agents = Access.WRITE in map(self._mounts.access, (*links, end))
+        return not (is_agents or is_within(self._user_home, end))
 
     def _show(self, paths: Iterable[Path]) -> None:
-        for path in paths:
+        for path in dict.fromkeys(paths):
             if os.path.exists(path) and self._is_users(path):
                 self._mounts.reveal(path)
 
     def _show_part(self, part: Path) -> bool:
         """A part is not a link to somewhere else, which could be anywhere."""
-        is_part = os.path.exists(part) and real(part).is_relative_to(part.parent)
+        is_part = os.path.exists(part) and is_within(follow(part)[1], part.parent)
         return is_part and self._mounts.reveal(part)
 
     def _show_managed(self, store: Path, name: Path) -> None:
@@ -113,9 +115,10 @@ class Toolchains:
             inside = [each.name for each in _entries(store) if each.name[0] != "."]
             for entry in inside if store.is_dir() else [""]:
                 self.at_home[str(name / entry)] = store / entry
-            for settings in (path for each in _OWN_SETTINGS for path in real(store).glob(each)):
-                if self._mounts.access(settings) is Access.READ and real(settings) == settings:
-                    self._mounts.mask(settings)
+            for pattern in _OWN_SETTINGS:
+                for settings in map(Path, glob(f"{escape(str(real(store)))}/{pattern}")):
+                    if self._mounts.access(settings) is Access.READ and real(settings) == settings:
+                        self._mounts.mask(settings)
 
     def _show_skills(self, folder: Path) -> None:
         """Each may be a link to a folder of its own, such as a checkout."""
@@ -128,7 +131,7 @@ class Toolchains:
     def _show_folder(self, named: Path) -> None:
         """A folder of programs, the installation that it is part of, and where its links lead."""
         was_hidden = self._mounts.reveal(named)
-        if (folder := real(named)) in self._searched:
+        if (folder := follow(named)[1]) in self._searched:
             return
         self._searched.add(folder)
         if folder.name in _PROGRAM_FOLDERS and self._mounts.access(folder.parent) not in SHARED:
@@ -147,7 +150,9 @@ class Toolchains:
         if prefix == self._user_home:
             return
         if prefix != self._user_home / ".local":  # Whose `share` holds keyrings and logins.
-            names += [n for sign in _PARTS if os.path.exists(prefix / sign) for n in _PARTS[sign]]
+            names += [
+                n for sign in _PARTS if os.path.exists(f"{prefix}/{sign}") for n in _PARTS[sign]
+            ]
         for name in names:
             if self._show_part(prefix / name) and name in _MANAGED and is_at_home:
                 self._show_managed(prefix / name, prefix.relative_to(self._user_home) / name)
@@ -155,10 +160,11 @@ class Toolchains:
     def _show_program(self, named: Path) -> None:
         if not _is_program(named):
             return
+        links, end = follow(named)
         self._mounts.keep_links_to(named)
         # A virtual environment's program is itself a link, so each step of the way counts.
-        _, *steps = (*(link for link in links_to(named) if link.is_file()), real(named))
-        for step in steps or [real(named)]:
+        _, *steps = (*(link for link in links if link.is_file()), end)
+        for step in steps or [end]:
             if self._mounts.access(step) in SHARED:
                 continue
             if packages := [each for each in step.parents if each.name == "node_modules"]:

@@ -90,11 +90,10 @@ def conversation(client: Client) -> None:
     compaction = client.surely(lambda: client.rig.request("POST", f"{path}/compaction", {})).json
     client.record.sessions[session].was_compacted = compaction.get("state") == "compacted"
     other = client.new_session()
-    variables = {
-        "variables": {MARKER: str(client.rig.scratch), "PATH": "/usr/bin:/bin", "SET": "1"}
-    }
+    given = {MARKER: str(client.rig.scratch), "PATH": "/usr/bin:/bin", "SET": "1", "A_TOKEN": "a"}
+    variables = {"variables": given}
     client.surely(lambda: client.rig.request("PUT", f"/sessions/{other}/environment", variables))
-    then = '; [ "$SET" ] || touch forgotten; sleep 0.1'
+    then = '; [ "$SET" ] || touch forgotten; sleep 0.1 $A_TOKEN'  # which goes on record as withheld
     client.send(other, calls(_effect(client, "mark-c", folder, then=then, background=True)))
     client.until(
         "a job's end",

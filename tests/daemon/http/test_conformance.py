@@ -32,10 +32,12 @@ ALLOWED = {
     *("deliverWebhook", "listHookDeliveries", "getDelivery"),
     *("getHookPermission", "patchHookPermission"),
     *("createTicket", "renderMarkdown", "searchTranscripts"),
+    *("getSandbox", "listEncounters", "listHomes"),
 }
 KEPT_AWAY = {
     *("shutdownServer", "upgradeKernel", "reloadSession", "getWorkspaces"),
     *("patchSettings", "patchPolicy", "listModels", "rotateToken", "createCredential"),
+    *("forwardPort", "endForward", "clearHome"),
     *("getPage", "getPageFile"),  # which only serve fixed files
     *("createLogin", "getLogin", "answerLogin", "cancelLogin", "deleteAccount"),
 }

@@ -18,6 +18,7 @@ from tests.support.hooks import Hook
 from tests.support.issuer import Issuer, account_of
 from tests.support.mcp import Scripted
 from tests.support.model import obliging
+from tests.support.sandbox import use_nothing
 
 OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll(".scroll")]
   .filter((node) => node.scrollWidth > node.clientWidth).length"""
@@ -285,6 +286,15 @@ async def test_a_notice_is_shown_until_it_is_dismissed_and_a_theme_is_kept(
     await expect(other.locator("html")).to_have_css("color-scheme", "dark")
     await press(page, "Sign out")
     await expect(other.get_by_text("creche web")).to_be_visible()
+
+
+async def test_with_no_sandbox_the_page_offers_to_stop_asking(browser, daemon, monkeypatch):
+    use_nothing(monkeypatch)
+    page = await browser.open(api := await daemon.start())
+    await press(page, "Stop asking…")
+    await press(page, "Turn it off")
+    await expect(page.locator(".notices")).to_be_empty()
+    assert (await api.get("/policy"))["sandbox"] == "off"
 
 
 async def test_at_phone_width_nothing_overflows_and_the_keyboard_works_the_drawer(

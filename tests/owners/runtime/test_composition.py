@@ -384,7 +384,7 @@ async def test_reads_answer_while_hung_kernel_starts_hold_every_slot(
 ):
     hung = trio.Semaphore(0)
 
-    async def hang(_):
+    async def hang(*_):
         hung.release()
         await trio.sleep_forever()
 

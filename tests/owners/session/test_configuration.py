@@ -130,7 +130,7 @@ async def test_tools_get_their_sessions_own_environment_and_no_secret_is_stored(
     stranger, child = await api.create(workspace), await fork.spawn("a")
     for member, expected in ((session, "mine"), (child, "mine"), (stranger, "the daemon's")):
         await member.settled(await member.send(prompt))
-        assert dict(await member.transcript())["tool_result"].strip() == expected
+        assert dict(await member.transcript())["tool_result"].splitlines()[0] == expected
     await daemon.stop()
     assert b"sk-hush-hush" not in (home / "creche.db").read_bytes()
 

@@ -162,7 +162,8 @@ async def test_a_tool_that_is_disabled_by_a_near_name_is_left_out(
     "limit",
     [
         {"sandbox_network": False},
-        {"sandbox_writable": []},
+        {"sandbox_hosts": ["example.com"]},
+        {"sandbox_read_only": True, "sandbox": "off"},
         {"sandbox_network": False, "sandbox": "off"},
     ],
 )

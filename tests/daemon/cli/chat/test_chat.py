@@ -13,6 +13,7 @@ from PIL import Image
 from daemon.client import lifecycle
 from tests.support.api import Api, Session
 from tests.support.model import call_fragment, images_in, obliging
+from tests.support.sandbox import use_nothing
 from tests.support.terminal import (
     ALT_UP,
     BACKSPACE,
@@ -453,3 +454,17 @@ async def test_what_does_not_fit_a_note_or_a_command_is_not_dropped(
     await terminal.press(ctrl("a"), "/skills look ", ENTER)
     await terminal.shows("/skills takes no image")
     assert terminal.typed == "/skills look [Image #1]"
+
+
+@pytest.mark.parametrize(("answer", "sandbox"), [("y", "off"), ("", "auto")])
+async def test_with_no_sandbox_it_offers_once_to_stop_asking(
+    chat, daemon, model, monkeypatch, answer, sandbox
+):
+    use_nothing(monkeypatch)
+    await (api := await daemon.start()).use_model(model.url)
+    terminal = await chat(is_ready=False)
+    await terminal.shows("run tools unasked? [y/N]")
+    await terminal.enter(answer)
+    await terminal.until(lambda: terminal.footer.startswith("scripted"))
+    assert (await api.get("/policy"))["sandbox"] == sandbox
+    assert "[y/N]" not in (await chat()).text

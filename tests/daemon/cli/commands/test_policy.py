@@ -16,7 +16,7 @@ async def test_the_daemons_policy_is_set_shown_and_reset(creche, api, workspace)
     )
     shown = (await creche("policy", *shlex.split(options))).out
     terms = {"mode": "ask", "allow": ["edit"], "deny": ["shell(git push*)"]}
-    assert await api.get("/policy") == {
+    assert await api.get("/policy") == default | {
         "approvals": terms | {"timeout_seconds": 7200},
         "budget": {"tokens": 1_000_000, "usd": 2.5, "steps": None},
         "unprompted_steps": 9,

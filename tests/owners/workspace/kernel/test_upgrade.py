@@ -262,9 +262,11 @@ def staleness(session):
 
 async def test_a_changed_environment_is_stale_until_an_upgrade(session):
     await session.ok("shell", command="true")
-    session.environment = {**os.environ, "MY_API_KEY": "never passed on"}
+    session.environment = {**os.environ, "CRECHE_KEY": "never passed on"}
+    await session.kernel.refresh()
     assert staleness(session) == []
     session.environment = {**os.environ, "COLOUR": "red"}
+    await session.kernel.refresh()
     assert staleness(session) == ["environment_changed"]
     await upgraded(session)
     assert staleness(session) == []

@@ -67,6 +67,7 @@ async def test_a_variable_is_named_and_once_granted_works_unseen_for_good(
         assert told.startswith(f"{len(url)} [secret withheld") and PASSWORD not in told
     shown = await creche("policy", session.id, "--json")
     assert "DATABASE_URL" in shown.out and PASSWORD not in shown.out
+    assert not any(PASSWORD.encode() in path.read_bytes() for path in home.glob("*.*"))
 
     assert (await creche("policy", session.id, "--revoke", "DATABASE_URL")).status == 0
     assert (await shell(session, model, command)).startswith("0\n")

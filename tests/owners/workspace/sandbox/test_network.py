@@ -10,6 +10,7 @@ import pytest
 import trio
 
 from owners.workspace.sandbox import hosts
+from tests.support.crashes import named
 from tests.support.policy import set_policy
 from tests.support.sandbox import require, shell
 
@@ -154,6 +155,22 @@ async def test_the_hosts_that_each_turn_contacted_are_on_record(
     ]
     assert met[0]["turn_id"] != met[1]["turn_id"] == met[2]["turn_id"]
     assert f"contacted {host}" in (await creche("sandbox", "show", session.id)).out
+
+
+@pytest.mark.parametrize("point", named("sandbox.encounter"))
+async def test_killed_in_recording_a_host_nothing_has_been_sent_to_it(
+    point, sandbox, spawned, model, workspace, server
+):
+    await (api := await spawned.start(CRECHE_CRASH_AT=point)).use_model(model.url)
+    session, host = await api.create(workspace), f"localhost:{server.port}"
+    await set_policy(session, sandbox_reachable=[host])
+    await session.send("go")
+    await (await model.asked()).call(("shell", {"command": f"curl {host}"}))
+    await spawned.wait()
+    await spawned.start()
+    met = (await api.get(f"{session.path}/sandbox/encounters"))["items"]
+    assert [each["name"] for each in met] == [host] * point.endswith("after")
+    assert server.heard == []
 
 
 async def test_its_own_server_works_and_the_user_can_have_it_forwarded(

@@ -117,7 +117,7 @@ async def test_without_bubblewrap_landlock_confines_and_a_notice_says_what_it_ca
     await api.patch_settings("ui", {"dismissed_notices": [notice["id"]]})
     assert (await api.get("/server"))["notices"] == []
     await set_policy(session, sandbox_hosts=["example.com"])
-    assert "requires bubblewrap" in await shell(session, model, "true")
+    assert "made by bubblewrap" in await shell(session, model, "true")
 
 
 @pytest.mark.parametrize(
@@ -170,14 +170,13 @@ def test_the_remedy_is_for_this_system(monkeypatch, tmp_path, release, apparmor,
 
 
 async def test_a_required_sandbox_that_is_refused_stops_the_tools(
-    program, daemon, model, workspace, monkeypatch
+    program, daemon, model, workspace
 ):
-    use_nothing(monkeypatch)
-    monkeypatch.setenv("CRECHE_BWRAP", str(program))
     install(program, "echo No permissions to create new namespace >&2; exit 1")
     api = await daemon.start()
     await api.use_model(model.url)
     session = await api.create(workspace)
+    await shell(session, model, "true")
     await set_policy(session.api, sandbox="required")
     output = await shell(session, model, "touch a")
     assert "requires a sandbox" in output

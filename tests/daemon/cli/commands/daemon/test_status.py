@@ -66,12 +66,12 @@ async def test_a_daemon_that_cannot_be_asked_is_still_stopped(creche, home, byst
         assert await stranger.wait() == -signal.SIGTERM
 
 
-async def test_a_run_says_that_tools_are_unconfined_until_that_is_dismissed(creche, model, home):
+async def test_a_run_says_that_bubblewrap_is_missing_until_that_is_dismissed(creche, model, home):
     model.script = obliging
     run = await creche("run", "hi", OPENAI_BASE_URL=model.url, CRECHE_BWRAP=str(home / "absent"))
-    assert run.err.count("unconfined") == 1 and "unconfined" not in run.progress
+    assert run.err.count("was not found") == 1 and "was not found" not in run.progress
     notice = re.search(r"creche dismiss (\S+)", run.err)[1]
     await creche("dismiss", notice)
-    assert "unconfined" not in (await creche("run", "hi")).err
+    assert "was not found" not in (await creche("run", "hi")).err
     await creche("dismiss", notice, "--undo")
-    assert "unconfined" in (await creche("status")).out
+    assert "was not found" in (await creche("status")).out
