@@ -150,6 +150,7 @@ def judge(
         return "deny"
     if tool.effect == "unconfined":  # Only a pattern that spells out the tool and all the command.
         is_spelt_out = f"{call.tool}({call.spellings[0]})" in policy.allow
+        is_spelt_out &= "*" not in call.spellings[0]  # A wildcard would run what it expands to.
         return "run" if is_spelt_out and not is_read_only else "ask"
     is_harmless = tool.effect == "harmless" or arguments.get("action") in tuple(
         tool.harmless_actions

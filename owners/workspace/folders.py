@@ -120,9 +120,11 @@ def remove(path: Path) -> None:
             return path.unlink()
         shutil.rmtree(path, ignore_errors=True)
         if path.exists():  # Go makes the folders of its cache read-only.
-            for *_, fd in os.fwalk(path):
-                with suppress(OSError):
-                    os.fchmod(fd, 0o700)
+            path.chmod(0o700)
+            for _, names, _, fd in os.fwalk(path):
+                for name in names:
+                    with suppress(OSError, ValueError, NotImplementedError):  # It is a link.
+                        os.chmod(name, 0o700, dir_fd=fd, follow_symlinks=False)
             shutil.rmtree(path, ignore_errors=True)
     return None
 

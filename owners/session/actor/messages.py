@@ -116,7 +116,7 @@ class UpgradeKernel(Message[Upgrade]):
     pass
 
 
-@frozen(repr=False)
+@frozen
 class SurveySandbox(Message[Json]):
     pass
 
@@ -131,7 +131,7 @@ class EndForward(Message[None]):
     port: int
 
 
-@frozen
+@frozen(repr=False)
 class SetEnvironment(Message[None]):
     variables: Mapping[str, str]
 

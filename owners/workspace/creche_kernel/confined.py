@@ -62,12 +62,12 @@ def main(lifeline: int) -> None:
         sys.exit(str(error))
 
     def enter() -> None:
-        syscalls.drop_capabilities()
         if not orders["landlock"]:
             daemon.close()
         os.environ.clear()
         os.environ.update(orders["environment"])
         furnish(orders)
+        syscalls.drop_capabilities()
 
     def start() -> int:
         host_pid = reaper.start_host(enter)
@@ -89,9 +89,10 @@ def _finish_bubblewraps_work(orders: Orders) -> None:
         syscalls.leave_keyring()
     with suppress(ValueError):  # It is lower already.
         resource.setrlimit(resource.RLIMIT_NPROC, (PROCESSES_MAX, PROCESSES_MAX))
-    if orders["git"]:
-        with suppress(OSError):  # Then git's settings stay read-only.
+    with suppress(OSError):  # Then git's settings stay read-only.
+        if orders["git"] or orders["grants"]:
             syscalls.own_the_mounts()
+        if orders["git"]:
             _keep_repository(*orders["git"])
 
 
@@ -147,7 +148,7 @@ def _keep_repository(store: str, link: str) -> None:
     with suppress(OSError):
         os.unlink(os.path.join(store, "commondir"))
     if not os.path.islink(config := os.path.join(store, "config")):
-        syscalls.mount_link(link, config)
+        syscalls.mount(link, config)
 
 
 def _guard_repository(store: str, link: str) -> None:

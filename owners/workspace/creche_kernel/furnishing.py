@@ -10,23 +10,33 @@ import os
 from contextlib import suppress
 from typing import Any
 
+from . import syscalls
+
 LINKS_NAME = ".creche-links"
 
 
 def furnish(orders: dict[str, Any]) -> None:
-    home, links = os.environ["HOME"], orders["links"]
+    home, wanted = os.environ["HOME"], orders["links"]
+    links = {name: target for name, target in wanted.items() if name not in orders["grants"]}
     with suppress(OSError, ValueError, TypeError):
         for name in set(json.loads(_read(os.path.join(home, LINKS_NAME)))) - set(links):
             with suppress(OSError):
                 if os.path.islink(path := _place(home, name)):
                     os.unlink(path)
-    for name, target in links.items():
-        with suppress(OSError):
-            _link(_place(home, name), target)
-    for name, text in {**orders["files"], LINKS_NAME: json.dumps(sorted(links))}.items():
+    for name, text in orders["files"].items():
         with suppress(OSError):
             if name not in links:
                 _write(_place(home, name), os.fsencode(text))
+    for name in orders["grants"]:  # Only now, or those copies would replace the user's own files.
+        try:
+            _mount(_place(home, name), os.path.realpath(wanted[name]))
+        except OSError:
+            links[name] = wanted[name]
+    for name, target in links.items():
+        with suppress(OSError):
+            _link(_place(home, name), target)
+    with suppress(OSError):
+        _write(os.path.join(home, LINKS_NAME), json.dumps(sorted(links)).encode())
     for source, copy in orders["copies"].items():
         import shutil  # Only now, since few repositories have hooks.
 
@@ -40,6 +50,13 @@ def _place(home: str, name: str) -> str:
         raise NotADirectoryError(folder)
     os.makedirs(folder, exist_ok=True)
     return path
+
+
+def _mount(path: str, target: str) -> None:
+    """Unlike a link, this leaves the home as it is for the project's other sessions."""
+    if not os.path.lexists(path):
+        os.mkdir(path) if os.path.isdir(target) else os.mknod(path)
+    syscalls.mount(target, path)
 
 
 def _link(path: str, target: str) -> None:

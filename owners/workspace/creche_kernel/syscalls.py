@@ -28,7 +28,7 @@ _RIGHTS = {"list": _READ_DIR, "read": _EXECUTE | _READ_FILE | _READ_DIR, "write"
 _SCOPES = 3  # Abstract sockets, and signals.
 
 _PR_SET_DUMPABLE, _PR_SET_SECCOMP, _PR_SET_NO_NEW_PRIVS = 4, 22, 38
-_AT_FDCWD, _AT_SYMLINK_NOFOLLOW = -100, 0x100
+_AT_FDCWD, _AT_SYMLINK_NOFOLLOW, _AT_RECURSIVE = -100, 0x100, 0x8000
 _CLONE_NEWNS = 0x20000
 _IN_MOVED_TO_OR_CREATE = 0x180
 
@@ -124,10 +124,10 @@ def own_the_mounts() -> None:
     _call("unshare", _CLONE_NEWNS)
 
 
-def mount_link(link: str, place: str) -> None:
-    """Have a symlink stand in a file's place, which bubblewrap cannot."""
-    flags = 1 | os.O_CLOEXEC | _AT_SYMLINK_NOFOLLOW
-    tree = _call("syscall", _OPEN_TREE, _AT_FDCWD, os.fsencode(link), flags)
+def mount(source: str, place: str) -> None:
+    """With all that is mounted inside it. It may be a symlink, which bubblewrap cannot mount."""
+    flags = 1 | os.O_CLOEXEC | _AT_SYMLINK_NOFOLLOW | _AT_RECURSIVE
+    tree = _call("syscall", _OPEN_TREE, _AT_FDCWD, os.fsencode(source), flags)
     try:
         _call("syscall", _MOVE_MOUNT, tree, b"", _AT_FDCWD, os.fsencode(place), 4)
     finally:

@@ -181,6 +181,7 @@ class Kernel:
 
     def _leaves(self, tool: Tool, given: str) -> bool:
         """A workspace that holds `~` is no fence, and git's own folder is no part of one."""
+        given = given.partition("\0")[0]  # The tool will refuse it.
         user_home = os.path.realpath(self._terms.environment.get("HOME") or Path.home())
         path = os.path.realpath(Path(self._workspace, os.path.expanduser(given)))
         home, own = self._sandbox.home, ("output", "pastes")
@@ -310,8 +311,7 @@ class Kernel:
         return self._sandbox.confinement(self._session_id, self._workspace, self.policy)
 
     def _granted(self) -> dict[str, str]:
-        """A variable that was granted with no value has the daemon's."""
-        values = {**os.environ, **self._terms.values}
+        values = self._terms.values
         return {name: values[name] for name in self.policy.sandbox_env if name in values}
 
     def _plan(self, *, confined: bool = True) -> Launch:

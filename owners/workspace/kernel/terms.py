@@ -11,6 +11,8 @@ from owners.common.identity import Clock
 from owners.common.shapes import Json
 from owners.common.text import mend
 from owners.settings.handle import Settings
+from owners.settings.policy import with_sessions
+from owners.workspace.sandbox.variables import PROXY
 from store.database import Db, StorageError
 from store.owner import Store
 from store.tables import conversation, encounters, environments, policies
@@ -27,7 +29,7 @@ class Terms:
     """The sandbox fields that it and its ancestors have set, the root's first."""
     environment: Mapping[str, str] = Factory(lambda: os.environ)
     values: Mapping[str, str] = Factory(dict)
-    """Those that were given for granted variables."""
+    """Of the granted variables. One that was granted with no value has the daemon's."""
 
 
 class Ledger(Protocol):
@@ -58,8 +60,14 @@ class StoredLedger:
             return Terms([e.sandbox for e in line], os.environ if given is None else given, values)
 
         terms = await self._store.read(read)
-        self._settings.withhold(terms.values)
-        return evolve(terms, values={**self._settings.latest.secrets.variables, **terms.values})
+        latest = self._settings.latest
+        values = {**os.environ, **latest.secrets.variables, **terms.values}
+        granted = with_sessions(latest.groups.policy, terms.lineage).sandbox_env
+        values = {name: values[name] for name in granted if name in values}
+        # Without a network of their own, tools are given the user's proxy, password and all.
+        logins = {n: v for n, v in terms.environment.items() if PROXY.fullmatch(n) and "@" in v}
+        self._settings.withhold(values | logins)
+        return evolve(terms, values=values)
 
     async def record(self, encounter: Encounter) -> None:
         """Once in each turn. Raises OSError for a host that would go unrecorded past the limit."""

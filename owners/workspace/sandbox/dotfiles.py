@@ -40,7 +40,9 @@ _KEY = re.compile(r"\s*(?![^\s=]*://)(?P<assigned>[^\s=]+)\s*=|(?P<in_yaml>[\w-]
 _COMMENT = re.compile(r"(^|\s)[#;].*")
 _URL_HOST = re.compile(r"https?://([\w.-]+)")
 
-_FROM_GIT = r"^(user\.(name|email)|core\.(excludesfile|autocrlf|eol)|init\.defaultbranch)$"
+_FROM_GIT = (
+    r"^(user\.(name|email)|core\.(excludesfile|autocrlf|eol)|init\.defaultbranch|filter\.lfs\..*)$"
+)
 
 
 def _statements(text: str) -> Iterator[tuple[str | None, list[str]]]:
@@ -97,10 +99,10 @@ def for_agent(
         if ignored := settings.pop("core.excludesfile", None):
             path = user_home / re.sub("^~/", "", ignored)
             files[".config/git/ignore"] = read(path) or ""
-        files[".config/git/config"] = "".join(map(_git_statement, settings.items()))
+        files[".gitconfig"] = "".join(map(_git_statement, settings.items()))
     return files
 
 
 def _git_statement(setting: tuple[str, str]) -> str:
-    (section, _, key), value = setting[0].partition("."), re.sub(r'["\\]', r"\\\g<0>", setting[1])
+    (section, _, key), value = setting[0].rpartition("."), re.sub(r'["\\]', r"\\\g<0>", setting[1])
     return f'[{section}]\n\t{key} = "{value.replace(os.linesep, " ")}"\n'

@@ -32,7 +32,7 @@ REFUSALS_KEPT_MAX = 20
 
 _CONFIG_LINK = Path("/run/creche/git-config")
 _USERS_HOOKS = Path("/run/creche/git-hooks")
-_ACCOUNTS = Path("/etc/passwd")
+_ACCOUNTS, _HOSTS = Path("/etc/passwd"), Path("/etc/hosts")
 _NO_WAY = "was looked up by a program that heeds no proxy, which has only ports 80 and 443"
 
 
@@ -98,13 +98,18 @@ def plan(confinement: Confinement, environment: Mapping[str, str]) -> Plan:
     temp = homes.take_temp(places.home, places.session_id) / "tmp"
     mounts.rules[folder / "home"] = Access.WRITE
     orders: dict[str, Any] = {"links": laid.at_home, "copies": {}, "git": None, "landlock": 0}
+    orders["grants"] = laid.grants if means.bubblewrap else []
     options, config = [], None
 
     if means.bubblewrap:
         mounts.protect(real(means.bubblewrap))
         _stand_in(mounts, RESOLVER, folder, gateway.RESOLV_CONF)
         _stand_in(mounts, _ACCOUNTS, folder, _accounts(folder / "home"))
-        if repository and not places.is_read_only:
+        _stand_in(mounts, _HOSTS, folder, gateway.own_names())
+        if repository and places.is_read_only:
+            settings = repository.store / "config"
+            _stand_in(mounts, settings, folder, git.shown(git.read(settings)))
+        elif repository:
             config = _copy_controls(mounts, repository, means, folder, orders)
         if mounts.rules[TEMP] is Access.SCRATCH:
             mounts.substitute(TEMP, temp, Access.OWN)
@@ -147,8 +152,8 @@ def furnishings(
 
 def _stand_in(mounts: Mounts, place: Path, folder: Path, text: str) -> None:
     if dotfiles.read(source := folder / place.name) != text:
-        with open(os.open(source, os.O_WRONLY | os.O_CREAT, 0o644), "w") as file:
-            file.write(text)  # In place, since another kernel may be mounting it.
+        with open(os.open(source, os.O_WRONLY | os.O_CREAT, 0o644), "wb") as file:
+            file.write(os.fsencode(text))  # In place, since another kernel may be mounting it.
             file.truncate()
     if place.exists():
         mounts.substitute(real(place), source)

@@ -54,6 +54,11 @@ Witness = Callable[[str, str | None], Awaitable[str]]
 """Hears of `HOST:PORT` before anything is sent there, with any refusal. Returns that in words."""
 
 
+def own_names() -> str:
+    """For `/etc/hosts`. The user's other names there are the daemon's to look up."""
+    return f"{LOOPBACK} localhost {socket.gethostname()}\n::1 localhost\n"
+
+
 def question(query: bytes) -> tuple[str, bytes]:
     """The name that a DNS query asks about, and its whole question. Raises IndexError."""
     labels, at = [], 12

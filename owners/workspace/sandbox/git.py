@@ -8,7 +8,7 @@ import re
 import stat
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -22,10 +22,9 @@ FILE_BYTES_MAX = 1024 * 1024
 COMMAND_SECONDS_MAX = 5.0
 CHANGES_MAX = 200
 
-_NAME = r"[\w][\w./-]*"
 _HARMLESS = {
-    r"branch\..+\.(remote|pushremote)": r"\.|\w[\w-]*",
-    r"branch\..+\.merge": rf"refs/{_NAME}",
+    r"branch\..+\.remote": r"\.|\w[\w-]*",
+    r"branch\..+\.merge": r"refs/\S+",
     r"branch\..+\.rebase": r"true|false",
     r"remote\.[\w-]+\.fetch": r"\+?refs/[\w./*-]+:refs/remotes/[\w./*-]+",
     r"remote\.[\w-]+\.url": r"(https://|ssh://(\w+@)?|\w+@)\w[\w.-]*[:/][\w./~:-]+",
@@ -37,6 +36,7 @@ _TOKENS = {
     "GITLAB_TOKEN": ("GITLAB_HOST", "gitlab.com"),
     "GIT_TOKEN": ("", ""),
 }
+UNSIGNED = (("commit.gpgSign", "false"), ("tag.gpgSign", "false"))  # The keys are hidden.
 # An approved `git push` must not run what the agent wrote, as a hook manager's hooks would.
 OUTSIDE = (
     ("core.hooksPath", os.devnull),
@@ -110,7 +110,8 @@ def _follow(top: Path, is_writable: Callable[[Path], bool]) -> Repository | None
 
 
 def _is_store(folder: Path) -> bool:
-    return all(os.path.exists(folder / name) for name in ("HEAD", "objects", "refs"))
+    """Even a broken one: an agent can hide `HEAD` for a while, but never `config`."""
+    return any(os.path.isfile(folder / name) for name in ("config", "HEAD"))
 
 
 def read(path: Path) -> str:
@@ -147,14 +148,17 @@ def token_settings(environment: Mapping[str, str]) -> Iterator[tuple[str, str]]:
                 yield f"url.https://{host}/.insteadOf", ssh
 
 
-def _shown(config: str) -> str:
+def shown(config: str) -> str:
     lines = without_userinfo(config).splitlines(keepends=True)
     return "".join(line for line in lines if line[0] == "[" or not may_hold_credential(line))
 
 
-def is_harmless(key: str, values: list[str], theirs: Settings) -> bool:
-    """To add a remote is, but not to change where one of the user's leads, or to remove it."""
-    if key.startswith("remote.") and key in theirs and (key.endswith(".url") or not values):
+def is_harmless(key: str, values: list[str], theirs: Settings, branches: Collection[str]) -> bool:
+    """To add is, but not to change where the user's pushes go, or to take away what they use."""
+    section, _, name = key.rpartition(".")[0].partition(".")
+    if not values and (section == "remote" or name in branches):
+        return key not in theirs
+    if values and key in theirs and key.endswith((".url", ".remote")):
         return False
     rules = (allowed for keys, allowed in _HARMLESS.items() if re.fullmatch(keys, key))
     return any(all(re.fullmatch(allowed, value) for value in values) for allowed in rules)
@@ -164,8 +168,8 @@ def is_harmless(key: str, values: list[str], theirs: Settings) -> bool:
 class Git:
     program: str
 
-    def _config(self, *arguments: str, environment: Mapping[str, str] = {}) -> Settings:
-        """It reads and writes settings, and runs nothing that they name."""
+    def _run(self, *arguments: str, environment: Mapping[str, str] = {}) -> str:
+        """Only for commands that run nothing that a setting names."""
         try:
             done = subprocess.run(
                 [self.program, *arguments],
@@ -179,8 +183,11 @@ class Git:
             raise OSError("git did not answer") from None
         if done.returncode not in (0, 1, 5):  # The last two say that there is no such key.
             raise OSError(done.stderr.decode(errors="replace").strip())
+        return os.fsdecode(done.stdout)
+
+    def _config(self, *arguments: str, environment: Mapping[str, str] = {}) -> Settings:
         settings: Settings = {}
-        for entry in os.fsdecode(done.stdout).split("\0")[:-1]:
+        for entry in self._run(*arguments, environment=environment).split("\0")[:-1]:
             key, has_value, value = entry.partition("\n")
             settings.setdefault(key, []).append(value if has_value else "true")
         return settings
@@ -197,6 +204,10 @@ class Git:
                 found = self._config("-C", str(folder), *query, environment=where)
                 return {key: values[-1] for key, values in found.items()}
         return {}
+
+    def branches(self, store: Path) -> Collection[str]:
+        listing = ("for-each-ref", "--format=%(refname:lstrip=2)", "refs/heads")
+        return self._run(f"--git-dir={store}", *listing).split("\n")
 
     def parse(self, config: str, scratch: Path) -> Settings:
         scratch.write_bytes(os.fsencode(config))
@@ -228,25 +239,26 @@ class ConfigCopy:
         with _syncing:
             theirs, ours = read(self.original), read(self.path)
             theirs_before, ours_before = (read(self.folder / n) for n in ("theirs", "ours"))
-            if ours and (_shown(theirs), ours) == (theirs_before, ours_before):
+            if ours and (shown(theirs), ours) == (theirs_before, ours_before):
                 return []
             try:
                 if not (ours and ours_before):
                     raise FileNotFoundError
                 agents = self._changes(ours_before, ours)
             except OSError:  # It is new, or past reading.
-                ours, theirs_before, agents = _shown(theirs), _shown(theirs), {}
-            if users := self._changes(theirs_before, _shown(theirs)):
+                ours, theirs_before, agents = shown(theirs), shown(theirs), {}
+            if users := self._changes(theirs_before, shown(theirs)):
                 ours = self.git.amend(ours, users, self._scratch)
             known = self.git.parse(theirs, self._scratch) if agents else {}
-            carried = {key: v for key, v in agents.items() if is_harmless(key, v, known)}
+            live = () if all(agents.values()) else self.git.branches(self.original.parent)
+            carried = {key: v for key, v in agents.items() if is_harmless(key, v, known, live)}
             if carried:
                 theirs = self._carry(carried, theirs)
             self.path.parent.mkdir(exist_ok=True)
             if users or ours != read(self.path):
                 self._save(self.path, ours)
             self._save(self.folder / "ours", ours)
-            self._save(self.folder / "theirs", _shown(theirs))
+            self._save(self.folder / "theirs", shown(theirs))
             return sorted(agents.keys() - carried.keys())
 
     @property

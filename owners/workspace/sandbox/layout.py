@@ -21,7 +21,8 @@ from owners.workspace.sandbox.toolchains import Toolchains
 
 SYSTEM = (
     *("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/etc", "/sys"),
-    *("/opt", "/nix/store", "/gnu/store", "/snap", "/var/lib/dpkg", "/var/cache/fontconfig"),
+    *("/opt", "/nix/store", "/gnu/store", "/snap", "/var/cache/fontconfig"),
+    *("/var/lib/dpkg", "/var/lib/gems", "/var/lib/ca-certificates"),
 )
 SYSTEM_SETTINGS = Path("/etc")
 RESOLVER = Path("/etc/resolv.conf")  # Often a link into /run.
@@ -57,6 +58,8 @@ class Layout:
     repository: Repository | None
     at_home: dict[str, str]
     """What should answer to its usual name under the agent's `~` too."""
+    grants: list[str]
+    """Those of the names that other sessions, which share that `~`, should not see."""
 
 
 def python() -> str:
@@ -152,7 +155,11 @@ def lay_out(places: Places, environment: Mapping[str, str], *, has_mounts: bool)
     named = {str(p.relative_to(homes[0])): p for p in (project, *granted) if homes[0] in p.parents}
     named |= toolchains.at_home
     outermost = (name for name in named if named.keys().isdisjoint(map(str, Path(name).parents)))
-    return Layout(mounts, homes[0], repository, {name: str(named[name]) for name in outermost})
+    at_home = {name: str(named[name]) for name in outermost}
+    # A second mount of the repository would be a way round the guard on its settings.
+    guarded = repository.store if repository else workspace
+    apart = [path for path in granted if not guarded.is_relative_to(real(path))]
+    return Layout(mounts, homes[0], repository, at_home, [n for n in at_home if named[n] in apart])
 
 
 def _users_homes(environment: Mapping[str, str]) -> list[Path]:

@@ -62,7 +62,7 @@ class Means:
     @property
     def gaps(self) -> str:
         """What Landlock leaves open."""
-        gaps = "keep tools from this machine's services, or from git's hooks and settings"
+        gaps = "keep tools from this machine's services, git's hooks and settings, or files' modes"
         return gaps + (
             ", or from signalling your programs" * (self.landlock < syscalls.LANDLOCK_ABI_SIGNALS)
         )

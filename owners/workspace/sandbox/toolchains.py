@@ -30,7 +30,7 @@ _PARTS = {
     "pyvenv.cfg": ("pyvenv.cfg",),
     "conda-meta": ("conda-meta", "envs", "ssl", "shell", "compiler_compat", "etc/profile.d"),
     "release": ("release", "conf", "jmods"),  # A JDK.
-    "VERSION": ("VERSION", "go.env", "pkg", "src", "api"),
+    "pkg/tool": ("VERSION", "go.env", "pkg", "src", "api"),
     "Cellar": ("Cellar", "opt", "Homebrew"),
     "tools/image": ("tools",),  # Volta.
     "boot": ("boot", "conf/logging"),  # Maven.
@@ -147,8 +147,9 @@ class Toolchains:
 
     def _show_installation(self, prefix: Path) -> None:
         names, is_at_home = list(_LIBRARIES), self._user_home in prefix.parents
-        if prefix == self._user_home:
-            return
+        is_manager = any(os.path.exists(prefix / name) for name in ("shims", "libexec", "Cellar"))
+        if prefix == self._user_home or (os.path.exists(prefix / ".git") and not is_manager):
+            return  # A checkout's `lib` is another project's source.
         if prefix != self._user_home / ".local":  # Whose `share` holds keyrings and logins.
             names += [
                 n for sign in _PARTS if os.path.exists(f"{prefix}/{sign}") for n in _PARTS[sign]

@@ -20,7 +20,8 @@ PROXY = re.compile(r"(https?|all|no)_proxy", re.IGNORECASE)
 INDEX = re.compile(r"INDEX|REGISTRY$|^GOPROXY$", re.IGNORECASE)
 
 _CODE = ("PATH", "PYTHONPATH", "BASH_ENV", "LD_LIBRARY_PATH", "LD_PRELOAD", "LD_AUDIT")
-_CACHE = re.compile(r"^(XDG_\w+_HOME|CARGO_HOME|GOPATH|GRADLE_USER_HOME)$|CACHE", re.IGNORECASE)
+# Where a tool writes. Without the variable it uses its place under `~`.
+_CACHE = re.compile(r"(?i)^((XDG_\w+|CARGO|GRADLE_USER|PNPM)_HOME|GOPATH|GOBIN|BUN_INSTALL)$|CACHE")
 _OF_THE_DESKTOP = ("SSH_AUTH_SOCK", "XDG_RUNTIME_DIR", "DBUS_SESSION_BUS_ADDRESS", "OLDPWD")
 # What these lead to is in its usual place under the agent's `~`.
 _OF_SETTINGS = ("XDG_CONFIG_HOME", "GIT_CONFIG_GLOBAL", *(store[0] for store in STORES))
@@ -91,7 +92,7 @@ def inside(
         variables["JAVA_TOOL_OPTIONS"] = (
             f"{variables.get('JAVA_TOOL_OPTIONS', '')} {places}".strip()
         )
-    return git.with_settings(variables, *git.token_settings(variables))
+    return git.with_settings(variables, *git.UNSIGNED, *git.token_settings(variables))
 
 
 def outside(environment: Mapping[str, str], mounts: Mounts) -> dict[str, str]:

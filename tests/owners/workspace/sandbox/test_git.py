@@ -78,11 +78,28 @@ async def test_the_other_ways_to_gits_controls_are_shut(confined, clone, user_ho
     )
 
 
+async def test_a_repository_that_an_agent_broke_is_guarded_and_keeps_its_tracking(confined, clone):
+    before = (clone / ".git/config").read_text()
+    await confined.ok("shell", command="git remote remove origin; mv .git/HEAD hidden")
+    await confined.kernel.aclose()
+    await confined.ok("shell", command="mv hidden .git/HEAD; git config core.pager evil")
+    assert (clone / ".git/config").read_text() == before
+
+
+async def test_a_read_only_session_does_not_see_a_remotes_token(box, confined, clone):
+    box.set(sandbox_read_only=True)
+    git(clone, "remote", "set-url", "origin", "https://me:hunter2@example.com/a")
+    assert (
+        await confined.ok("shell", command="git remote get-url origin") == "https://example.com/a\n"
+    )
+
+
 async def test_the_users_hooks_run_and_the_token_in_a_remote_is_not_seen(confined, clone):
     plant(clone, {".git/hooks/pre-commit": "#!/bin/sh\necho checked"})
     git(clone, "remote", "set-url", "origin", "https://me:hunter2@example.com/a")
+    git(clone, "config", "commit.gpgsign", "true")
     git(clone, "config", "http.extraheader", "AUTHORIZATION: basic hunter2hunter2")
-    output = await confined.ok("shell", command=f"{COMMIT}; git branch -m z; cat .git/config")
+    output = await confined.ok("shell", command=f"{COMMIT} && git branch -m z && cat .git/config")
     assert "checked" in output and "example.com/a" in output and "hunter2" not in output
     assert (clone / ".git/config").read_text().count("hunter2") == 3
 
@@ -104,6 +121,9 @@ async def test_a_granted_token_is_what_git_logs_in_with_at_its_own_host(box, con
     [
         ("branch.a/b.remote", ["origin"], True),
         ("branch.a.merge", [], True),
+        ("branch.main.remote", [], False),
+        ("branch.main.remote", ["new"], False),
+        ("branch.a.pushremote", ["new"], False),
         ("remote.new.url", ["https://example.com/a.git"], True),
         ("branch.a.remote", ["./planted"], False),
         ("branch.a.mergeoptions", ["-s evil"], False),
@@ -117,4 +137,5 @@ async def test_a_granted_token_is_what_git_logs_in_with_at_its_own_host(box, con
     ],
 )
 def test_only_a_setting_that_can_run_nothing_is_carried_back(key, values, is_carried):
-    assert is_harmless(key, values, {"remote.origin.url": ["https://example.com/a"]}) == is_carried
+    theirs = {"remote.origin.url": ["https://example.com/a"], "branch.main.remote": ["origin"]}
+    assert is_harmless(key, values, theirs, ["main"]) == is_carried

@@ -88,6 +88,17 @@ async def test_the_daemons_grants_are_every_sessions_and_its_values_are_credenti
     assert PASSWORD not in (home / "creds.json").read_text()
 
 
+async def test_the_daemons_own_value_and_a_proxys_password_are_withheld_too(
+    api, session, model, monkeypatch
+):
+    monkeypatch.setenv("MINE", f"{PASSWORD}-mine")
+    await set_policy(api, sandbox="off", sandbox_env=["MINE"])
+    variables = {"PATH": "/usr/bin:/bin", "HTTPS_PROXY": f"http://me:{PASSWORD}@proxy.test"}
+    await api.request("PUT", f"{session.path}/environment", {"variables": variables})
+    told = await shell(session, model, "echo $MINE $HTTPS_PROXY")
+    assert told.count("[secret withheld") == 2 and PASSWORD not in told
+
+
 async def test_a_child_has_its_parents_grants_and_cannot_be_freer(sandbox, session, model):
     await set_policy(session, sandbox_read_only=True, sandbox_readable=["/a"])
     child = await session.spawn("helper")

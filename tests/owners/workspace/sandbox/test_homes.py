@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from owners.workspace.sandbox import homes
-from tests.support.sandbox import git, make_repository, shell
+from tests.support.sandbox import git, make_repository, plant, shell
 
 DAY = 24 * 3600
 
@@ -78,3 +78,18 @@ def test_what_is_too_large_goes_and_then_what_was_used_least_lately():
     ]
     assert [each.path.name for each in homes.due(found, 0)] == ["huge", "c"]
     assert len(list(homes.due(found, 91 * DAY))) == len(found)
+
+
+async def test_one_sessions_grant_leaves_the_shared_home_alone(box, user_home):
+    plant(user_home, {".config/users": "", ".gitconfig": "[user]\nname = A"})
+    async with box.open() as plain, box.open(name="two") as granted:
+        await plain.ok("shell", command="mkdir -p ~/.config; touch ~/.config/own")
+        box.set(sandbox_readable=["~/.config"])
+        assert (
+            await granted.ok("shell", command="ls ~/.config; git config user.name") == "users\nA\n"
+        )
+        box.set(sandbox_readable=[])
+        await plain.kernel.aclose()
+        assert await plain.ok("shell", command="ls ~/.config") == "own\n"
+        box.set(sandbox_readable=["~/.config"])
+        assert await granted.ok("shell", command="ls ~/.config") == "users\n"

@@ -45,6 +45,9 @@ async def test_a_pattern_that_spells_it_out_lets_it_push_unasked_and_run_no_hook
     await (await model.asked()).call(("shell_outside", {"command": f"{push} -f", "reason": ""}))
     assert (await awaited(session))["arguments"]["command"] == f"{push} -f"
     assert "night" in git(user_home / "remote", "branch")
+    await answer(session.api, await awaited(session), "deny")
+    await (await model.asked()).call(("shell_outside", {"command": "git push*", "reason": ""}))
+    assert (await awaited(session))["arguments"]["command"] == "git push*"
     assert not (user_home / "escaped").exists()
 
 

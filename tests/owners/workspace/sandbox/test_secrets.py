@@ -16,6 +16,7 @@ SECRET_FILES = """
     .local/share/uv/credentials/credentials.toml .cargo/credentials.toml .m2/settings.xml
     .gradle/gradle.properties .nvm/versions/node/v22/etc/npmrc .local/bin/.env bin/deploy.pem
     .pyenv/token miniconda3/.condarc go/src/private/.env other/.env other/bin/.secrets/a
+    other/lib/private.rb
     Documents/taxes.txt creche-backup/creds.json snap/firefox/cookies.sqlite
 """.split()  # noqa: SIM905
 SETTINGS = {
@@ -88,7 +89,8 @@ async def test_no_tool_finds_a_canary(lived_in, either, user_home, workspace, pl
     git(make_repository(user_home / "other"), "remote", "add", "origin", remote)
     paths = [str(user_home / name) for name in (*SECRET_FILES, *SETTINGS)]
     async with either.open((user_home / place).resolve()) as session:
-        search = f"grep -Rs -D skip canary0 {user_home} ~ $TMPDIR /proc/*/environ; env"
+        temp = "$TMPDIR" * (place != "..")  # That workspace is in there, with other tests' homes.
+        search = f"grep -Rs -D skip canary0 {user_home} ~ {temp} /proc/*/environ; env"
         said = [await session.run("shell", command=f"{search}; cat {' '.join(paths)}")]
         read = f"for path in {paths}:\n  try: print(open(path).read())\n  except OSError: pass"
         said.append(await session.run("python", code=read))
