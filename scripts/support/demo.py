@@ -21,6 +21,8 @@ LINE_CHARS_MAX = 85
 
 FIRST = "Call the python tool to run: print(6 * 7)"
 SLOW = "Call the python tool to run: import time; time.sleep(600)"
+# On a machine with no sandbox, these calls would wait for an approval.
+ALLOWED = ("--allow", "python(print(6*7)*)", "--allow", "python(import time*time.sleep(600)*)")
 QUESTIONS = [f"What is the capital of {country}?" for country in ("Spain", "Japan", "France")]
 
 
@@ -80,6 +82,9 @@ def demonstrate(home: Path, workspace: Path, endpoint: str) -> bool:
     with serving(home) as daemon:
         say(f"creche run {FIRST!r}")
         variables = environment(home) | {"OPENAI_BASE_URL": endpoint}
+        subprocess.run(
+            [*CRECHE, "policy", *ALLOWED], env=variables, capture_output=True, check=True
+        )
         run = [*CRECHE, "run", "-C", str(workspace), FIRST]
         if subprocess.run(run, env=variables, stdin=subprocess.DEVNULL).returncode:
             return False
