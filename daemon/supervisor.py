@@ -36,6 +36,7 @@ from owners.workspace.handle import Workspaces
 from store.owner import run_store
 from store.tables import (
     approvals,
+    checkpoints,
     conversation,
     encounters,
     environments,
@@ -46,6 +47,7 @@ from store.tables import (
     policies,
     requests,
     search,
+    worktrees,
 )
 
 EXTENSIONS: tuple[type[Extension], ...] = (Work, Schedule, Webhooks)
@@ -64,6 +66,8 @@ SCHEMAS = (
     policies.SCHEMA,
     approvals.SCHEMA,
     encounters.SCHEMA,
+    checkpoints.SCHEMA,
+    worktrees.SCHEMA,
     *(extension.schema for extension in EXTENSIONS),
 )
 
@@ -106,6 +110,7 @@ async def supervise(
         settings = await start(run_settings, home, own.held, own.key, own.tokens)
         oauth = await start(run_oauth, store, settings, clock, own.key, shutdown.requested)
         workspaces = Workspaces(store, settings, clock, home)
+        await start(workspaces.checkpoints.run)
         models = await start(run_models, settings, clock, oauth.bearer)
         runtime = await start(
             run_runtime, store, settings, workspaces, bus, features, tool_names, home

@@ -276,6 +276,7 @@ components:
       properties:
         sandbox: {enum: [auto, required, "off"]}
         sandbox_network: {type: boolean}
+        checkpoints: {type: boolean}
         approvals: {$ref: "#/components/schemas/ApprovalPolicy"}
         budget: {$ref: "#/components/schemas/Amounts"}
         unprompted_steps: {$ref: "#/components/schemas/Counter"}
@@ -286,6 +287,7 @@ components:
       properties:
         sandbox: {enum: [auto, required, "off", null]}
         sandbox_network: {type: [boolean, "null"]}
+        checkpoints: {type: [boolean, "null"]}
         sandbox_readable: {$ref: "#/components/schemas/Grants"}
         sandbox_writable: {$ref: "#/components/schemas/Grants"}
         sandbox_env: {$ref: "#/components/schemas/Grants"}

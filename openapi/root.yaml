@@ -35,6 +35,7 @@ tags:
   - {name: sessions, summary: Conversations with an agent}
   - {name: inputs, summary: Work handed to a session}
   - {name: history, summary: What a session has said and done}
+  - {name: changes, summary: What a session has done to files}
   - {name: catalog, summary: What a session runs with}
   - {name: extensions, summary: What each extension serves while it is on}
   - {name: policy, summary: What agents may do and spend while nobody watches}

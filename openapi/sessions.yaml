@@ -221,6 +221,12 @@ paths:
         - $ref: "#/components/parameters/IfMatch"
         - {name: scope, in: query, schema: {type: string, enum: [leaf, subtree], default: leaf}}
         - {name: family_revision, in: query, schema: {$ref: "#/components/schemas/ID"}}
+        - name: discard
+          in: query
+          description: >-
+            An addition of creche's. Without it, a worktree that holds work that has not been
+            applied gets 409 `unapplied_work`.
+          schema: {type: boolean, default: false}
       responses:
         "200":
           description: What went, and what remains.
@@ -339,6 +345,13 @@ components:
             An addition of creche's: it has a running turn, waiting inputs or unread mail, or owes
             its parent a result. A family is at rest when one page of it has no such row.
           type: boolean
+        worktree:
+          description: "An addition of creche's: its workspace is in a worktree that creche made."
+          type: [object, "null"]
+          required: [branch, project]
+          properties:
+            branch: {type: string}
+            project: {description: The user's own folder. The `workspace` filter fits it too., type: string}
         has_children: {description: "An addition of creche's, and only in a list.", type: boolean}
         created_at: {anyOf: [{$ref: "#/components/schemas/Timestamp"}, {type: "null"}]}
         activity_at: {anyOf: [{$ref: "#/components/schemas/Timestamp"}, {type: "null"}]}
@@ -644,6 +657,9 @@ components:
         provider_profile: {type: [string, "null"], minLength: 1, maxLength: 512}
         model: {type: [string, "null"], minLength: 1, maxLength: 512}
         effort: {type: [string, "null"], maxLength: 100}
+        worktree:
+          description: "An addition of creche's: it works in a git worktree of its own."
+          type: boolean
     ForkSessionRequest:
       description: An independent copy of the source, up to and including the checkpoint's row.
       type: object
@@ -668,6 +684,9 @@ components:
         task: {type: string, minLength: 1, maxLength: 32768}
         model: {type: [string, "null"], minLength: 1, maxLength: 512}
         effort: {type: [string, "null"], maxLength: 100}
+        worktree:
+          description: "An addition of creche's: it works in a git worktree of its own."
+          type: boolean
     NewSessionIntent:
       description: The request exactly as sent, with null for each omitted field.
       type: object
@@ -679,6 +698,7 @@ components:
         provider_profile: {anyOf: [{$ref: "#/components/schemas/ID"}, {type: "null"}]}
         model: {anyOf: [{$ref: "#/components/schemas/ID"}, {type: "null"}]}
         effort: {type: [string, "null"], maxLength: 100}
+        worktree: {description: Only if it was asked for., const: true}
     ForkSessionIntent:
       type: object
       required: [kind, source_session_id, checkpoint_id, name]
@@ -699,6 +719,7 @@ components:
         task: {type: string, minLength: 1, maxLength: 32768}
         model: {anyOf: [{$ref: "#/components/schemas/ID"}, {type: "null"}]}
         effort: {type: [string, "null"], maxLength: 100}
+        worktree: {description: Only if it was asked for., const: true}
     Creation:
       description: What was asked for, and what its defaults came to. Neither ever changes.
       type: object

@@ -98,5 +98,8 @@ components:
             kernel_bytes: {$ref: "#/components/schemas/Counter"}
             backup_bytes: {$ref: "#/components/schemas/Counter"}
             other_bytes: {$ref: "#/components/schemas/Counter"}
+            # These two are creche's additions, and are parts of `other_bytes`.
+            checkpoint_bytes: {$ref: "#/components/schemas/Counter"}
+            worktree_bytes: {$ref: "#/components/schemas/Counter"}
             recent_backup_bytes: {$ref: "#/components/schemas/Counter"}
             recent_backup_count: {$ref: "#/components/schemas/Counter"}

@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 
 import click
 from attrs import frozen
 
-from daemon.cli.options import FOLDER, SESSION, option, together
+from daemon.cli.options import FOLDER, SESSION, option, together, worktree_option
 from daemon.cli.policy import PolicyChange
 from daemon.cli.profiles import Profiles
 from daemon.cli.render.advice import with_way_to_hide
@@ -17,6 +18,7 @@ from daemon.client.api import Client, new_id, session_path
 from daemon.client.decoding import Json, decode
 from daemon.client.errors import ClientError, Refused, Unavailable, when_refused
 from daemon.client.launching import environment_without_keys
+from daemon.client.link import PAGE_ITEMS_MAX
 from daemon.client.sandbox import Sandbox
 from daemon.client.shapes import Session
 
@@ -30,6 +32,9 @@ _TOO_LARGE = (
 _AT_HOME = (
     "Your home folder is hidden from the agent, even as its workspace. Work in a project's folder, "
     "or grant what it needs with --readable and --writable."
+)
+_IN_COMPANY = (
+    "Session {} is at work in this folder too. To keep their changes apart, use --worktree."
 )
 _OBSTACLES = {
     "session_busy": "it is busy. Wait until it is idle, or leave out {flag} to join its turn.",
@@ -66,11 +71,13 @@ class Opener:
     def __init__(self, client: Client, profiles: Profiles, screen: Screen) -> None:
         self._client, self._profiles, self._screen = client, profiles, screen
 
-    def create(self, folder: Path | None, model: str | None, policy: PolicyChange) -> Session:
+    def create(
+        self, folder: Path | None, model: str | None, policy: PolicyChange, worktree: bool
+    ) -> Session:
         workspace = workspace_of(folder)
         self._profiles.check_before_starting()
         self._profiles.ensure_default(self._client)
-        session = self._client.create_session(new_id(), workspace, model or None)
+        session = self._client.create_session(new_id(), workspace, model or None, worktree=worktree)
         with discarded_if_refused(self._client, session):
             policy.apply(self._client, session.id)
 
@@ -80,7 +87,18 @@ class Opener:
             facts = self._client.link.get(session_path(session.id, "sandbox"))
             if decode(facts, Sandbox).confined_by:
                 self._screen.warn(_AT_HOME)
+        if session.worktree:
+            self._screen.note(
+                f"It works on the branch {session.worktree.branch}, from your last commit."
+            )
         return session
+
+    def warn_of_company(self, session: Session) -> None:
+        rows = self._client.sessions(workspace=session.workspace, scope="all")
+        for row in islice(rows, PAGE_ITEMS_MAX):
+            if row.outstanding and row.workspace == session.workspace and row.id != session.id:
+                return self._screen.warn(_IN_COMPANY.format(row.id))
+        return None
 
     def resume(self, prefix: str, folder: Path | None, model: str | None) -> Session:
         client = self._client
@@ -89,7 +107,7 @@ class Opener:
         session = client.session(client.resolve_session(prefix))
         client.record_visit(session.id)
         self._profiles.compare(client.providers(), session.provider_profile)
-        if folder and str(folder) != (old_folder := session.workspace):
+        if folder and str(folder) not in (old_folder := session.workspace, session.project):
             move = {"workspace": str(folder), "family_revision": session.family_revision}
             session = self._change(session, move, "-C")
             self._screen.line(f"Moved the session from {old_folder} to {session.workspace}.")
@@ -153,6 +171,7 @@ target_options = together(
     option("-s --session", "SESSION", "Wake this session, not a new one.", SESSION),
     option("-C folder", "DIR", "The new session's folder. Default: this.", FOLDER),
     option("-m --model", "MODEL", "The new session's model."),
+    worktree_option,
 )
 
 
@@ -164,10 +183,12 @@ class Target:
     folder: Path | None
     model: str | None
     policy: PolicyChange
+    worktree: bool
 
     def __attrs_post_init__(self) -> None:
-        if self.session is not None and (self.folder or self.model):
-            raise click.UsageError("-C and -m are for a new session. Leave out those, or -s.")
+        if self.session is not None and (self.folder or self.model or self.worktree):
+            why = "-C, -m and --worktree are for a new session. Leave out those, or -s."
+            raise click.UsageError(why)
 
     @contextmanager
     def opened(self, client: Client, screen: Screen) -> Iterator[str]:
@@ -177,7 +198,7 @@ class Target:
             yield session_id
         else:
             opener = Opener(client, Profiles(client.link.home, screen, self.model), screen)
-            session = opener.create(self.folder, self.model, self.policy)
+            session = opener.create(self.folder, self.model, self.policy, self.worktree)
             with discarded_if_refused(client, session):
                 yield session.id
             screen.note(f"Made a session with {session.model}, in {session.workspace}.")

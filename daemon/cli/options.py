@@ -138,6 +138,7 @@ def count_option(help: str, default: int, least: int, most: int) -> Decorator:
 
 repeatable = partial(option, multiple=True)
 json_option = flag("--json as_json", "Print one JSON object.")
+worktree_option = flag("--worktree", "Work in a new git worktree, on a branch of its own.")
 
 
 def together(*options: Decorator) -> Decorator:
@@ -156,8 +157,11 @@ def session_options(command: Callable[..., object]) -> Callable[..., object]:
     @click.option("-s", "--session", type=SESSION, help="Carry on this session: ID or prefix.")
     @flag("-c --continue takes_latest", "Carry on the folder's latest session.")
     @option("-m --model", "MODEL", "Default: the profile's, or the session's.")
+    @worktree_option
     @wraps(command)
     def checked(**options: Any) -> object:
+        if options["worktree"] and (options["takes_latest"] or options["session"] is not None):
+            raise click.UsageError("--worktree is for a new session. An old one keeps its folder.")
         if options["takes_latest"] and options["session"] is not None:
             raise click.UsageError("--continue and -s each choose the session. Leave out one.")
         return command(**options)

@@ -44,6 +44,7 @@ RESETTABLE = {
     "unprompted-steps": ("unprompted_steps",),
     "sandbox": ("sandbox",),
     "network": ("sandbox_network",),
+    "checkpoints": ("checkpoints",),
     **{name: (field,) for name, field in SANDBOX_LISTS.items()},
     "read-only": ("sandbox_read_only",),
     "notify": ("notify_command",),
@@ -71,6 +72,7 @@ class Policy:
     unprompted_steps: int
     sandbox: str
     sandbox_network: bool
+    checkpoints: bool
     notify_command: list[str]
 
 
@@ -138,6 +140,7 @@ class PolicyChange:
     unprompted_steps: int | None = None
     sandbox: str | None = None
     network: bool | None = None
+    checkpoints: bool | None = None
     notify: str | None = None
     reset: tuple[str, ...] = ()
 
@@ -158,7 +161,13 @@ class PolicyChange:
     @property
     def is_for_daemon(self) -> bool:
         sections = {RESETTABLE[name][0] for name in self.reset}
-        daemons = {"unprompted_steps", "sandbox", "sandbox_network", "notify_command"}
+        daemons = {
+            "unprompted_steps",
+            "sandbox",
+            "sandbox_network",
+            "checkpoints",
+            "notify_command",
+        }
         return bool(self._daemons() or sections & daemons)
 
     def apply(self, client: Client, session_id: str | None) -> Json | None:
@@ -217,6 +226,7 @@ class PolicyChange:
             unprompted_steps=self.unprompted_steps,
             sandbox=self.sandbox,
             sandbox_network=self.network,
+            checkpoints=self.checkpoints,
             notify_command=[] if is_silenced else self.notify and [*SHELL, self.notify],
         )
 

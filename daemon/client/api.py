@@ -20,6 +20,7 @@ LABEL_CHARS_MAX = 60
 ID_CHARS_MAX = 36
 GLANCE_SECONDS_MAX = 3.0
 DELETE_SECONDS_MAX = 60.0
+FILES_SECONDS_MAX = 900.0
 PROBE_SECONDS_MAX = 300.0
 """The longest that a definition can give its MCP server to start."""
 
@@ -107,10 +108,12 @@ class Client:
 
     # Sessions
 
-    def create_session(self, session_id: str, workspace: str, model: str | None = None) -> Session:
-        intent = {"kind": "new", "workspace": workspace, "model": model}
+    def create_session(
+        self, session_id: str, workspace: str, model: str | None = None, *, worktree: bool = False
+    ) -> Session:
+        intent: Json = {"kind": "new", "workspace": workspace, "model": model}
         intent |= dict.fromkeys(("name", "provider_profile", "effort"))
-        return self._create(session_id, intent)
+        return self._create(session_id, intent | ({"worktree": True} if worktree else {}))
 
     def fork_session(
         self, session_id: str, source_id: str, checkpoint_id: str, name: str | None = None
@@ -120,6 +123,7 @@ class Client:
 
     def _create(self, session_id: str, intent: Json) -> Session:
         request = Request("PUT", session_path(session_id), {}, intent, {"If-None-Match": "*"})
+        request = evolve(request, work_seconds_max=FILES_SECONDS_MAX * ("worktree" in intent))
         with when_refused(412):
             return self.link.ask(request, Session)
         # The ID is taken: by an earlier try whose reply was lost, if the intent is ours.
@@ -192,13 +196,16 @@ class Client:
             warn(warning.detail)
         return change.session
 
-    def delete_session(self, seen: Session) -> None:
+    def delete_session(self, seen: Session, **query: str) -> None:
         """Refused with 412 if its configuration has changed since it was seen."""
-        self.link.send(_as_seen("DELETE", seen))
+        self.link.send(
+            evolve(_as_seen("DELETE", seen, None, **query), work_seconds_max=DELETE_SECONDS_MAX)
+        )
 
-    def delete_subtree(self, seen: Session) -> Json:
+    def delete_subtree(self, seen: Session, **query: str) -> Json:
         """Interrupts whatever works in it. The answer's `state` may be `partial`."""
-        request = _as_seen("DELETE", seen, scope="subtree", family_revision=seen.family_revision)
+        query |= {"scope": "subtree", "family_revision": seen.family_revision}
+        request = _as_seen("DELETE", seen, None, **query)
         return self.link.send(evolve(request, work_seconds_max=DELETE_SECONDS_MAX)).body
 
     # Inputs

@@ -92,6 +92,11 @@ def exchange(record: Record, request: Request, seconds_max: float = REPLY_SECOND
         return Reply(body, response.getheader("ETag"))
 
 
+def download(record: Record, request: Request, kind: str) -> bytes:
+    with _send(record, request, kind, REPLY_SECONDS_MAX + request.work_seconds_max) as response:
+        return response.read()
+
+
 def stream(record: Record, request: Request) -> closing[Generator[Json, None, None]]:
     """The `data` of each server-sent event, until the daemon ends the stream."""
     return closing(_frames(record, request))

@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from attrs import frozen
+from attrs import field, frozen
 
 from daemon.client.decoding import Json
 from daemon.client.entries import Entry, Reference
@@ -213,6 +213,12 @@ class Activity:
 
 
 @frozen
+class Worktree:
+    branch: str
+    project: str
+
+
+@frozen
 class Summary:
     id: str
     name: str
@@ -230,6 +236,11 @@ class Summary:
     cursor: Cursor | None
     outstanding: bool
     """Whether it has work. Status alone misses what is on its way from one session to another."""
+    worktree: Worktree | None = field(default=None, kw_only=True)
+
+    @property
+    def project(self) -> str:
+        return self.worktree.project if self.worktree else self.workspace
 
 
 @frozen

@@ -34,6 +34,7 @@ def summary(found: Row | Description) -> Json:
         "automatic_name": session.automatic_name,
         "workspace": session.workspace,
         "location": {"host": None, "user": None, "path": session.workspace, "label": None},
+        "worktree": session.worktree and attrs.asdict(session.worktree),
         "parent_id": session.parent_id,
         "root_id": session.root_id,
         "address": session.address,

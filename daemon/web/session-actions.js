@@ -84,9 +84,19 @@ export async function remove(conversation) {
     async () => {
       const { value, etag } = await exchange("GET", conversation.path, { query });
       const subtree = { ...query, scope: "subtree", family_revision: value.family_revision };
-      const { remaining } = await call("DELETE", conversation.path, { query: subtree, etag });
-      if (remaining.length) {
-        throw new Error(`Not all of it could go. ${remaining[0].reason.detail}`);
+      const remove = async (more) => {
+        const options = { query: { ...subtree, ...more }, etag };
+        const { remaining } = await call("DELETE", conversation.path, options);
+        if (remaining.length) {
+          throw new Error(`Not all of it could go. ${remaining[0].reason.detail}`);
+        }
+      };
+      try {
+        return await remove();
+      } catch (error) {
+        if (error.code !== "unapplied_work") throw error;
+        const discard = () => remove({ discard: true });
+        return (await confirmDeletion("Discard that work?", error.message, discard)) ?? false;
       }
     },
   );

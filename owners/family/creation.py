@@ -20,7 +20,7 @@ from owners.session.views import CHECKPOINT_KINDS
 from owners.settings.providers import Providers
 from store.crash import Boundary
 from store.database import Db
-from store.tables import conversation, environments, families, images, operations
+from store.tables import conversation, environments, families, images, operations, worktrees
 from store.tables.conversation import Detail, Entry, Session
 from store.tables.operations import Creation
 
@@ -41,6 +41,7 @@ class NewSession:
     provider_profile: str | None = None
     model: str | None = None
     effort: str | None = None
+    worktree: bool = False
 
 
 @frozen
@@ -61,6 +62,7 @@ class ChildSession:
     task: str
     model: str | None = None
     effort: str | None = None
+    worktree: bool = False
 
 
 Intent = NewSession | ForkSession | ChildSession
@@ -102,9 +104,12 @@ def decide(db: Db, order: Order, paste_root: Path, now: int) -> Creation:
     if known := known_creation(db, order.session_id, now):
         return known
     change.require_fresh(db, order.session_id, now)
-    creation = Creation(order.session_id, attrs.asdict(order.intent), now)
+    submitted = attrs.asdict(order.intent, filter=lambda _, value: value is not False)
+    creation = Creation(order.session_id, submitted, now)
     try:
         resolved = _validate(db, order, now)
+        if submitted.get("worktree"):
+            resolved = evolve(resolved, workspace=_adopt_worktree(db, order.session_id))
     except Refusal as refusal:
         if not refusal.is_final:
             raise
@@ -115,6 +120,13 @@ def decide(db: Db, order: Order, paste_root: Path, now: int) -> Creation:
         _build(db, order, resolved, paste_root, now)
     operations.add_creation(db, creation)
     return creation
+
+
+def _adopt_worktree(db: Db, session_id: str) -> str:
+    if (made := worktrees.find(db, session_id)) is None or not made.applied:
+        raise Refusal("unavailable", "worktree_failed", "Its worktree is not ready. Retry.")
+    worktrees.update(db, made.id, state="used")
+    return made.workspace
 
 
 def _relative(db: Db, session_id: str, role: str) -> Session:
@@ -170,6 +182,7 @@ def _build(db: Db, order: Order, resolved: Resolved, paste_root: Path, now: int)
         name=order.intent.name or None,
         created_at=now,
         activity_at=now,
+        worktree=worktrees.checkout_at(db, resolved.workspace),
         **attrs.asdict(resolved),
     )
     match intent := order.intent:

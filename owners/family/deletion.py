@@ -16,7 +16,7 @@ from owners.session.records.journal import Ending
 from store.crash import Boundary
 from store.database import Db, StorageError
 from store.rows import Reason
-from store.tables import conversation, families, inbox, operations
+from store.tables import conversation, families, inbox, operations, worktrees
 from store.tables.conversation import Session
 
 STOP_SECONDS_MAX = 10.0
@@ -41,6 +41,8 @@ class Delete(Message[Deletion]):
     etag: str
     subtree: bool
     family_revision: str | None
+    discards: bool = False
+    """Even work in a worktree that has not been applied."""
 
 
 @frozen
@@ -83,6 +85,8 @@ def delete(
     inputs.cancel(db, member.id, None, now)
     operations.bury(db, member.id, now, identity.expiry(member.id, now))
     hooks.forget_session(db, member.id)
+    for made in worktrees.left_by(db, [member.id]):
+        worktrees.update(db, made.id, state="discarded")
     families.remove(db, member)
     return posted
 
@@ -133,4 +137,8 @@ async def _try(deleting: Awaitable[None]) -> Reason | None:
         if error.maybe_committed:  # so any remainder that we reported would be a guess
             raise
         return Reason(error.code, str(error))
+    except Refusal as refusal:
+        if refusal.problem.kind == "stale":
+            raise
+        return refusal.reason
     return None

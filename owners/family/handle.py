@@ -1,7 +1,7 @@
 """The way to the family owner: which sessions exist, how they are related, and which are live."""
 
 from collections.abc import Callable, Collection, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from functools import partial
 from typing import Literal
 
@@ -29,10 +29,11 @@ from owners.settings.policy import VALUES
 from owners.workspace.handle import Workspaces
 from store.database import Db
 from store.owner import Store
-from store.tables import families, listing
+from store.tables import conversation, families, listing
 from store.tables.approvals import Approval, State
 from store.tables.conversation import Session
 from store.tables.listing import SessionFilter, Sort
+from store.tables.operations import Creation, find_creation
 
 
 @frozen
@@ -98,10 +99,37 @@ class Family:
 
     async def create(self, session_id: str, intent: Intent) -> Description:
         finding = await or_refusal(self._resolve(intent)) if intent.kind == "new" else None
-        decided = await self._ask(owner.Create(Order(session_id, intent, finding)))
+        decided = await self._create(Order(session_id, intent, finding))
         if decided.problem or decided.deleted_at:
             raise refusal_of(decided)
         return await self._reader.describe(session_id)
+
+    async def _create(self, order: Order) -> Creation:
+        async with AsyncExitStack() as stack:
+            try:
+                if origin := await self._store.read(lambda db: self._origin(db, order)):
+                    making = self._workspaces.worktrees.made_for(order.session_id, origin)
+                    await stack.enter_async_context(making)
+            except Refusal as refusal:
+                order = evolve(order, finding=refusal)
+            decided = await self._ask(owner.Create(order))
+        if decided.problem and order.intent.kind != "fork" and order.intent.worktree:
+            await self._workspaces.worktrees.sweep()
+        return decided
+
+    def _origin(self, db: Db, order: Order) -> str | None:
+        """The workspace to make a worktree of, if one is wanted and the ID is yet to be decided."""
+        intent = order.intent
+        if intent.kind == "fork" or not intent.worktree or find_creation(db, order.session_id):
+            return None
+        if intent.kind == "new":
+            return order.finding.workspace if isinstance(order.finding, Resolved) else None
+        if (parent := conversation.find_session(db, intent.parent_id)) is None:
+            return None
+        default = self._settings.latest.groups.policy
+        if policy.sandbox(policy.lineage(db, parent.id), default)["sandbox_read_only"]:
+            raise invalid("A read-only session's child can have no worktree.")
+        return parent.workspace
 
     async def _resolve(self, intent: NewSession) -> Resolved:
         workspace = await self._workspaces.locate(intent.workspace)
@@ -112,7 +140,7 @@ class Family:
         """For the parent's own agent. Returns the child's ID."""
         if intent.model and await self._escapes_budget(intent.parent_id, intent.model):
             raise invalid("That model has no known price, and you have a budget. Omit `model`.")
-        decided = await self._ask(owner.Create(Order(new_id(), intent, by_parent=True)))
+        decided = await self._create(Order(new_id(), intent, by_parent=True))
         if decided.problem:
             raise Refusal.repeating(decided.problem)
         return decided.id
@@ -132,12 +160,25 @@ class Family:
                 return await self._ask(move)
         return await self._ask(move)
 
-    async def delete(
-        self, session_id: str, etag: str, subtree: bool, revision: str | None
-    ) -> Deletion:
-        if subtree and revision is None:
+    async def delete(self, request: Delete) -> Deletion:
+        if request.subtree and request.family_revision is None:
             raise invalid("scope=subtree needs the family_revision that you have seen.")
-        return await self._ask(Delete(session_id, etag, subtree, revision))
+        if not request.discards:  # before any turn is interrupted for it
+            members = await self._store.read(lambda db: families.subtree(db, request.session_id))
+            await self._workspaces.worktrees.require_applied({member.id for member in members})
+        return await self._ask(request)
+
+    async def apply(self, child: Session) -> Json:
+        """For its parent's own agent."""
+        assert child.parent_id
+        default, line = (
+            self._settings.latest.groups.policy,
+            await self._reader.policy(child.parent_id),
+        )
+        if policy.sandbox(line, default)["sandbox_read_only"]:
+            raise invalid("The workspace is read-only.")
+        parent = await self._reader.session(child.parent_id)
+        return await self._workspaces.worktrees.apply(child.id, new_id(), parent)
 
     async def close(self, child_id: str) -> None:
         await self._ask(Close(child_id))

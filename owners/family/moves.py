@@ -13,7 +13,7 @@ from owners.session.records.configuration import complete_move, require_current,
 from store.crash import Boundary
 from store.database import Db
 from store.rows import Reason
-from store.tables import conversation, families
+from store.tables import conversation, families, worktrees
 
 DECIDE = Boundary("move.decide")
 
@@ -38,6 +38,7 @@ def decide(
             db,
             member.id,
             workspace=destination,
+            worktree=worktrees.checkout_at(db, destination),
             workspace_revision=revision,
             revision=member.revision + 1,
         )

@@ -23,6 +23,7 @@ from owners.runtime.handle import Runtime
 from owners.session.records import approvals, configuration, inputs, mail, policy
 from owners.session.records.change import Hooks, known_creation, refusal_of, require_session
 from owners.session.records.journal import CLOSED
+from owners.workspace.worktrees import Worktrees
 from store.crash import Boundary
 from store.database import Db, StorageError
 from store.owner import Store
@@ -80,12 +81,14 @@ class Owner:
         runtime: Runtime,
         hooks: Hooks,
         sweeper: Sweeper,
+        worktrees: Worktrees,
         pastes: Path,
         workers: trio.Nursery,
     ) -> None:
         self._registry, self._make_actor, self._workers = registry, make_actor, workers
         self._store, self._clock, self._bus, self._runtime = store, clock, bus, runtime
         self._hooks, self._sweeper, self._pastes = hooks, sweeper, pastes
+        self._worktrees = worktrees
 
     async def handle(self, message: Message[Any]) -> object:
         match message:
@@ -251,18 +254,23 @@ class Owner:
         if actor and actor.is_busy and not request.subtree:
             raise busy()
         deletion.fence(self._registry, members)
-        return in_child(self._workers, partial(self._delete, members))
+        return in_child(self._workers, partial(self._delete, request, members))
 
-    async def _delete(self, members: Sequence[Session]) -> Deletion:
+    async def _delete(self, request: Delete, members: Sequence[Session]) -> Deletion:
         try:
-            return await deletion.delete_fenced(self._registry, members, self._delete_one)
+            delete_one = partial(self._delete_one, request)
+            return await deletion.delete_fenced(self._registry, members, delete_one)
         finally:
             if parent_id := members[-1].parent_id:
                 self._registry.wake(parent_id)
             self._bus.invalidate(*(member.id for member in members), *filter(None, [parent_id]))
             self._sweeper.hurry()
 
-    async def _delete_one(self, member: Session, unchanged: Session | None) -> None:
+    async def _delete_one(
+        self, request: Delete, member: Session, unchanged: Session | None
+    ) -> None:
+        if not request.discards:  # its agent may have worked on until it was stopped
+            await self._worktrees.require_applied([member.id])
         facts = self._hooks, member, unchanged, self._clock()
         for posted in await self._store.write(
             deletion.DELETE, lambda db: deletion.delete(db, *facts)

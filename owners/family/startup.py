@@ -89,7 +89,8 @@ async def run_family(
             lambda caller: TOOLS.bind(agent(caller)),
         )
         owner = Owner(
-            registry, make_actor, store, clock, bus, runtime, extensions, sweeper, pastes, nursery
+            *(registry, make_actor, store, clock, bus, runtime, extensions),
+            *(sweeper, workspaces.worktrees, pastes, nursery),
         )
         nursery.start_soon(registry.mailbox.serve, owner.handle)
         nursery.start_soon(_resume, registry, sessions, with_work)

@@ -18,6 +18,7 @@ from owners.common.text import mend
 from owners.workspace import folders
 from owners.workspace.handle import Workspaces
 from owners.workspace.sandbox import homes
+from owners.workspace.sandbox.layout import WORKTREES
 from store.database import Db
 from store.owner import Store
 from store.tables import conversation, report
@@ -53,6 +54,7 @@ class Report:
     images: Tally
     files: list[File]
     bytes_by_category: Counter[Category]
+    bytes_by_folder: Counter[str]
     orphans: list[File]
     """Those of `files` whose session no longer exists."""
 
@@ -97,16 +99,16 @@ class Storage:
                 if file.session_id and not conversation.find_session(db, file.session_id)
             ]
             database, images = report.database_size(db), report.image_tally(db)
-            return Report(database, sessions, all_sessions, images, files, totals, orphans)
+            return Report(database, sessions, all_sessions, images, files, totals, tops, orphans)
 
         try:
             # Files first: the other way round, those of a new session would pass for orphans.
             with trio.fail_after(AGENTS_FOLDERS_SECONDS_MAX):
                 walk = partial(
-                    self._walk, await self._workspaces.agents_folders(), files_after, limit
+                    self._walk, await self._workspaces.large_folders(), files_after, limit
                 )
             with trio.fail_after(WALK_SECONDS_MAX):
-                files, totals = await trio.to_thread.run_sync(
+                files, totals, tops = await trio.to_thread.run_sync(
                     walk, limiter=self._thread, abandon_on_cancel=True
                 )
             with trio.fail_after(WAIT_SECONDS_MAX):
@@ -121,22 +123,26 @@ class Storage:
 
     def _walk(
         self, agents: Sequence[homes.Folder], after: FilePlace | None, limit: int
-    ) -> tuple[list[File], Counter[Category]]:
-        totals = Counter[Category]()
+    ) -> tuple[list[File], Counter[Category], Counter[str]]:
+        totals, tops = Counter[Category](), Counter[str]()
 
         def unseen() -> Iterator[File]:
             for file in self._files(agents):
                 totals[file.category] += file.size
+                tops[file.path.removeprefix(f"{mend(str(self._home))}/").partition("/")[0]] += (
+                    file.size
+                )
                 if after is None or file.place > after:
                     yield file
 
-        return heapq.nsmallest(limit, unseen(), key=lambda file: file.place), totals
+        return heapq.nsmallest(limit, unseen(), key=lambda file: file.place), totals, tops
 
     def _files(self, agents: Sequence[homes.Folder]) -> Iterator[File]:
         """An agent's folder, with its caches of countless files, counts as one."""
         yield from (_describe(each.path, self._home, each.size, each.used_at) for each in agents)
         home, database = self._home.resolve(), self._store.path.name
         apart = {str(home / name) for name in (database, f"{database}-wal", *homes.KEPT_SECONDS)}
+        apart.add(str(home / WORKTREES))
         for entry in folders.walk(home, skip=lambda entry: entry.path in apart):
             if entry.kind != "directory":
                 with suppress(OSError):

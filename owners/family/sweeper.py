@@ -9,12 +9,13 @@ from typing import NoReturn
 import trio
 
 from owners.common.identity import RETENTION_MS, Clock
+from owners.common.refusal import REFUSALS
 from owners.session.spool import Spool
 from owners.workspace.folders import remove
 from owners.workspace.handle import Workspaces
 from store import database
 from store.crash import Boundary
-from store.database import Db, StorageError
+from store.database import Db
 from store.owner import Store
 from store.tables import approvals, conversation, images, operations, requests, search
 
@@ -47,7 +48,7 @@ class Sweeper:
             after_deletion, self._hurried = self._hurried.is_set(), trio.Event()
             try:
                 await self._sweep(after_deletion=after_deletion)
-            except (StorageError, OSError) as error:
+            except (*REFUSALS, OSError) as error:
                 log.warning("Some litter stays until the next sweep: %s", error)
             with trio.move_on_after(SWEEP_SECONDS):
                 await self._hurried.wait()
@@ -70,6 +71,8 @@ class Sweeper:
         await self._spool.sweep()
         await self._remove_orphaned_folders()
         await trio.to_thread.run_sync(self._remove_old_output, limiter=self._thread)
+        await self._workspaces.worktrees.sweep()
+        await self._workspaces.checkpoints.trim(after_deletion=after_deletion)
         await self._workspaces.trim_agents_folders()
 
     def _remove_old_output(self) -> None:

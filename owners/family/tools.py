@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import trio
-from attrs import astuple, frozen
+from attrs import frozen
 
 from owners.common.identity import new_id
 from owners.common.refusal import Refusal, invalid, or_refusal
@@ -59,7 +59,7 @@ def _outcome(db: Db, parent_id: str, name: str) -> tuple[Mail | None, str] | Non
 
 @frozen
 class Agent:
-    """What these tools work with. A child is bound by its parent's policy, so all are harmless."""
+    """What these tools work with. A child is bound by its parent's policy, so most are harmless."""
 
     family: Family
     sessions: Sessions
@@ -92,16 +92,20 @@ class Spawn:
     name: str
     task: str
     model: str | None = argument("Default: yours", default=None)
+    worktree: bool = argument(
+        "Give it a git worktree of your last commit, to be merged with apply_agent", default=False
+    )
 
     async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
-        name, task, model = (agent.redact(text or "") for text in astuple(self))
+        name, task, model = (agent.redact(t or "") for t in (self.name, self.task, self.model))
         if not (0 < len(name) <= NAME_CHARS_MAX and name.isprintable()):
             raise invalid(f"A name is one line of 1 to {NAME_CHARS_MAX} characters.")
         if len(task) > TASK_CHARS_MAX:
             raise invalid(f"A task is {TASK_CHARS_MAX} characters at most. Put more in a file.")
         if len(model) > MODEL_CHARS_MAX:
             raise invalid("No model has so long a name.")
-        intent = ChildSession("child", agent.id, name, name, new_id(), task, model or None)
+        given = name, name, new_id(), task, model or None
+        intent = ChildSession("child", agent.id, *given, worktree=self.worktree)
         return ToolResult("ok", f"Started {name}, {await agent.family.spawn(intent)}.")
 
 
@@ -172,6 +176,24 @@ class Tell:
         receiver_id = await agent.store.read(lambda db: _relative(db, agent.id, self.to))
         await agent.family.send(agent.id, receiver_id, agent.redact(self.text), self.interim)
         return ToolResult("ok", "Sent.")
+
+
+@TOOLS.declare(
+    "apply_agent",
+    "Merge the files of a child's worktree into yours, or nothing if they conflict.",
+    "unknown",
+    "changes",
+    merges_files=True,
+)
+@frozen
+class Apply:
+    name: str
+
+    async def run(self, agent: Agent, stop: trio.Event) -> ToolResult:
+        done = await agent.family.apply(await agent.child(self.name))
+        lines = [f"{file['status']} {file['path']}" for file in done["files"]]
+        lines += [f"not applied: {each['path']} {each['reason']}" for each in done["left"]]
+        return ToolResult("ok", "\n".join(lines) or "There was nothing to apply.")
 
 
 @TOOLS.declare("cancel_agent", "Stop a child's current work.", "unknown", "harmless")

@@ -86,6 +86,7 @@ class Policy:
     sandbox_writable: list[str] | None = field(default=None, validator=optional(_grants(_path)))
     sandbox_env: list[str] = field(factory=list, validator=_grants(_variable))
     sandbox_reachable: list[str] = field(factory=list, validator=_grants(_host))
+    checkpoints: bool = True
     approvals: Approvals = Factory(Approvals)
     budget: Budget = Factory(Budget)
     unprompted_steps: int = field(default=500, validator=[ge(1), le(COUNT_MAX)])

@@ -39,12 +39,22 @@ _converter.register_structure_hook(str, lambda value, _: mend(strict.structure(v
 
 
 @frozen
+class Sighting:
+    """All of a file's content: as the model now knows it, or as `write` refused to replace it."""
+
+    path: str
+    digest: str
+    earlier: str | None = None
+
+
+@frozen
 class ToolResult:
     status: Status
     output: str
     trace: Trace | None = None
     kernel_id: str | None = None  # Set when the call left variables or a job in that kernel.
     images: tuple[bytes, ...] = attrs.field(default=(), repr=False)  # Files, not yet decoded.
+    seen: Sighting | None = None
 
 
 def argument(description: str = "", *, default: Any = attrs.NOTHING, **bounds: object) -> Any:
@@ -77,6 +87,14 @@ class Tool:
     # The argument that a policy's patterns are held against. With none, they meet all, as JSON.
     subject: Literal["command", "path", "code", "name"] | None = None
     denied_with: Collection[str] = ()  # Tools whose denials bind this one too.
+    merges_files: bool = False
+
+    @property
+    def changes_files(self) -> bool:
+        """Whether a call might, as any foreign tool's might."""
+        is_foreign = isinstance(self.arguments, dict)
+        could = self.merges_files or is_foreign or self.subject in ("command", "code", "path")
+        return could and self.effect != "harmless"
 
     @property
     def parameters(self) -> dict[str, Any]:

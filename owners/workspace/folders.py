@@ -7,11 +7,12 @@ says where a path leads, and `opened` reaches that very place or fails, since it
 import errno
 import os
 import shutil
+import stat
 from collections import deque
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, Literal
 
 import trio
 from attrs import frozen
@@ -20,6 +21,8 @@ from owners.common.text import mend
 
 LINKS_MAX = 40  # as in Linux
 PATH_CHARS_MAX = 4096
+
+MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
 
 Kind = Literal["file", "directory", "symlink"]
 
@@ -43,6 +46,12 @@ class Entry:
 def is_within(path: str | Path, folder: str | Path) -> bool:
     """By their names alone."""
     return f"{path}/".startswith(f"{folder}".rstrip("/") + "/")
+
+
+def above(path: str) -> Iterator[str]:
+    """Its folders, the nearest first, but for the root."""
+    while path := path.rpartition("/")[0]:
+        yield path
 
 
 def trail(path: Path) -> Iterator[str]:
@@ -78,17 +87,31 @@ def resolve(path: Path, fence: Path | None = None) -> Path:
 
 
 @contextmanager
-def opened(real_path: str | Path) -> Iterator[int]:
+def opened(real_path: str | Path, flags: int = _READING) -> Iterator[int]:
     """A descriptor for reading a file or a folder. Raises OSError if the path has a link in it."""
     *way, name = os.fspath(real_path).split("/")
     fd = os.open("/", _PASSING)
     try:
-        for step, flags in (*((each, _PASSING) for each in way if each), (name or ".", _READING)):
-            fd, parent = os.open(step, flags, dir_fd=fd), fd
+        for step, how in (*((each, _PASSING) for each in way if each), (name or ".", flags)):
+            fd, parent = os.open(step, how, dir_fd=fd), fd
             os.close(parent)
         yield fd
     finally:
         os.close(fd)
+
+
+def opened_folder(real_path: str | Path) -> AbstractContextManager[int]:
+    """One that only serves to name what is in it."""
+    return opened(real_path, _PASSING)
+
+
+@contextmanager
+def opened_file(real_path: str | Path) -> Iterator[BinaryIO]:
+    with opened(real_path) as fd:
+        if not stat.S_ISREG(os.fstat(fd).st_mode):
+            raise OSError(errno.EINVAL, "it is not a plain file")
+        with open(fd, "rb", closefd=False) as file:
+            yield file
 
 
 def scan(real_folder: Path) -> Iterator[Entry]:

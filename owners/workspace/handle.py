@@ -1,7 +1,8 @@
 """The way to a workspace. Nothing outside this folder touches a user's files but through it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
@@ -12,14 +13,20 @@ from attrs import frozen
 from owners.common.identity import Clock
 from owners.common.refusal import Refusal
 from owners.settings.handle import Settings
+from owners.tools.declaration import ToolResult
+from owners.tools.toolbox import Toolbox
 from owners.workspace.browsing import Browser, Listing, Preview
+from owners.workspace.checkpoints.handle import Checkpoints
 from owners.workspace.kernel.handle import Kernel, Kernels
-from owners.workspace.kernel.terms import Ledger, StoredLedger
+from owners.workspace.kernel.terms import Ledger, NoSession, StoredLedger
 from owners.workspace.programs import Programs
 from owners.workspace.sandbox import homes
 from owners.workspace.sandbox.handle import Sandbox
+from owners.workspace.sandbox.layout import WORKTREES
 from owners.workspace.sandbox.mounts import real
 from owners.workspace.threads import Workers, require_folder
+from owners.workspace.tools import kernel_tools
+from owners.workspace.worktrees import Worktrees
 from store.owner import Store
 from store.tables import report
 from store.tables.report import RecentWorkspace
@@ -28,6 +35,7 @@ T = TypeVar("T")
 
 KERNEL_STARTS_MAX = 4
 PROBE_WAIT_SECONDS_MAX = 1.0
+OWN_COMMAND_MS_MAX = 600_000
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +45,7 @@ class _Host:
     """What the workspaces of one machine share."""
 
     kernels: Kernels
-    ledger: Callable[[str, Callable[[], str | None]], Ledger]
+    ledger: Callable[[str, str, Callable[[], str | None]], Ledger]
     browser: Browser
     observation: Workers
     preparation: Workers
@@ -78,7 +86,7 @@ class Workspace:
         on_job_end: Callable[[str], None],
     ) -> Kernel:
         """It belongs to the caller, and runs in the caller's nursery."""
-        pool, ledger = self._host.kernels, self._host.ledger(session_id, turn_id)
+        pool, ledger = self._host.kernels, self._host.ledger(session_id, self.path, turn_id)
         return Kernel(pool, nursery, session_id, self.path, ledger, on_change, on_job_end)
 
 
@@ -90,12 +98,30 @@ class Workspaces:
         self._sandbox = Sandbox(home, lambda: settings.latest.groups.policy)
         starts = trio.CapacityLimiter(KERNEL_STARTS_MAX)
         kernels = Kernels(home / "output", starts, settings.secrets, self._sandbox)
+        self.checkpoints = Checkpoints(store, clock, home)
+        self.worktrees = Worktrees(self.checkpoints, self._run_once)
         ledger, browser = (
-            partial(StoredLedger, store, settings, clock),
+            partial(StoredLedger, store, settings, clock, self.checkpoints),
             Browser(self._programs, home),
         )
         self._host = _Host(kernels, ledger, browser, Workers(), Workers())
         self._home, self._clock, self._tidying = home, clock, trio.CapacityLimiter(1)
+        self._redact = settings.redact
+
+    async def _run_once(self, session_id: str, workspace: str, command: str) -> ToolResult:
+        """A command of ours, confined as a session's would be."""
+
+        async def allow(*_: object) -> None:
+            pass
+
+        async with trio.open_nursery() as nursery:
+            about = nursery, session_id, workspace, NoSession()
+            kernel = Kernel(self._host.kernels, *about, lambda: None, lambda _: None)
+            tools: Toolbox = Toolbox(lambda: kernel_tools(kernel, tools), allow, self._redact)
+            arguments = {"command": command, "timeout_ms": OWN_COMMAND_MS_MAX}
+            result = await tools.run("shell", arguments, trio.Event())
+            await kernel.aclose()
+        return result
 
     def at(self, real_path: str) -> Workspace:
         return Workspace(self._host, real_path)
@@ -130,6 +156,16 @@ class Workspaces:
         """Each project's `~` and each session's `/tmp`, with its size."""
         in_use = {folder for folder, _ in self._host.kernels.users()}
         return await self._tidily(lambda: list(homes.measure(self._home, in_use)))
+
+    async def large_folders(self) -> list[homes.Folder]:
+        """Those, and each worktree."""
+
+        def measure() -> Iterator[homes.Folder]:
+            for path in self._home.glob(f"{WORKTREES}/*/"):
+                with suppress(OSError):
+                    yield homes.Folder(path, "", homes.disk_use(path), path.stat().st_mtime)
+
+        return [*await self.agents_folders(), *await self._tidily(lambda: list(measure()))]
 
     async def list_homes(self, after: str) -> list[homes.Folder]:
         return [

@@ -33,8 +33,6 @@ MOUNT_TABLE = Path("/proc/self/mountinfo")  # Reading it touches none of the mou
 Mounts = Mapping[str, str]
 """The device that is mounted at each place."""
 
-_MISSING = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENAMETOOLONG)
-
 
 class Workers:
     """The only threads that may touch a workspace. Each kind of work has a set of its own."""
@@ -80,7 +78,7 @@ def _refusing(workspace: str) -> Iterator[None]:
         detail = f"The daemon may not read the workspace {workspace}. Check its permissions."
         raise Refusal("conflict", "workspace_permission_denied", detail) from None
     except OSError as error:
-        if error.errno in _MISSING:
+        if error.errno in folders.MISSING:
             detail = f"The workspace {workspace} is not a folder. Create it, or choose another."
             raise Refusal("conflict", "workspace_missing", detail) from None
         detail = f"The workspace {workspace} does not answer. Check its disk, then retry."

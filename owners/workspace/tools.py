@@ -108,7 +108,7 @@ class Read(_InKernel):
 
 @TOOLS.declare(
     "write",
-    "Create a file, with its folders, or replace all of its content.",
+    "Create a file, with its folders, or replace all the content of one that you have read.",
     "unknown",
     "changes",
     subject="path",

@@ -61,6 +61,7 @@ SCHEMA = Schema(
             WHERE kind = 'note' AND (json_extract(detail, '$.origin') = 'schedule'
                 OR json_extract(detail, '$.mail.kind') = 'webhook')"""
         ],
+        ["ALTER TABLE sessions ADD COLUMN worktree JSON TEXT"],
     ],
 )
 
@@ -125,6 +126,15 @@ class Refused:
 
 
 @frozen
+class Checkout:
+    """A worktree that creche made."""
+
+    branch: str
+    project: str
+    """The user's own folder, which it stands for."""
+
+
+@frozen
 class Session:
     id: str
     workspace: str
@@ -164,6 +174,11 @@ class Session:
     spent: Spent | None = None
     selection: Selection | None = None
     """The session's own choices, which override the defaults."""
+    worktree: Checkout | None = None
+
+    @property
+    def project(self) -> str:
+        return self.worktree.project if self.worktree else self.workspace
 
     @property
     def must_move(self) -> bool:
@@ -224,6 +239,8 @@ class Detail:
     producer: str | None = None
     """Names the model and account that wrote the entry, which alone may be sent `private`."""
     cut: Cut | None = None
+    seen: tuple[str, str] | None = None
+    """A file whose whole content the model knows by this result, and that content's digest."""
 
 
 Kind = Literal[

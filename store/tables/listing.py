@@ -13,7 +13,7 @@ from store.tables.conversation import Session
 Sort = Literal["activity", "frequent"]
 
 _SORT_KEYS = {"activity": ("activity_at", "id"), "frequent": ("opens", "activity_at", "id")}
-_EXACT_FIELDS = ("workspace", "parent_id", "root_id", "archived", "depth")
+_EXACT_FIELDS = ("parent_id", "root_id", "archived", "depth")
 
 
 @frozen
@@ -35,6 +35,7 @@ class SessionFilter:
         name = (session.name or session.automatic_name).casefold()
         return (
             all(getattr(self, field) in (None, getattr(session, field)) for field in _EXACT_FIELDS)
+            and self.workspace in (None, session.workspace, session.project)
             and (search in name or session.id.startswith(search))
             and self.needs_reload in (None, session.id in self.overdue)
         )
@@ -45,6 +46,8 @@ class SessionFilter:
         if self.needs_reload is not None:
             overdue = orjson.dumps(list(self.overdue)).decode()
             tests["(id IN (SELECT value FROM json_each(?))) = ?"] = [overdue, self.needs_reload]
+        if self.workspace is not None:
+            tests["? IN (workspace, json_extract(worktree, '$.project'))"] = [self.workspace]
         for field in _EXACT_FIELDS:
             if (value := getattr(self, field)) is not None:
                 tests[f"{field} = ?"] = [value]

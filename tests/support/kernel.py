@@ -51,6 +51,9 @@ class Session:
     async def record(self, encounter):
         self.encounters.append(encounter)
 
+    async def has_seen(self, content):
+        return False
+
     def _on_job_end(self, text):
         self.notes.append(text)
         self.jobs_at_notes.append(self.views[-1]["live_job_count"])

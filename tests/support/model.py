@@ -72,10 +72,15 @@ class Model:
         """More that this provider refuses, which is no fault of the daemon's: see `model_hosts`."""
         self._unanswered, self._arrival = [], trio.Event()
 
-    async def asked(self, about=""):
-        """The next request, of the conversation whose first message ends with `about`."""
+    async def asked(self, about="", saying=""):
+        """The next request, of the conversation whose first message ends with `about`.
+
+        Or of the one in which the user has said `saying`.
+        """
         while True:
             for request in self._unanswered:
+                if saying and saying not in str(request.said("user")):
+                    continue
                 if not about or request.said("user")[0].endswith(about):
                     self._unanswered.remove(request)
                     return request

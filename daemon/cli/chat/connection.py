@@ -2,8 +2,9 @@
 
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from itertools import groupby, islice
 
 from daemon.cli.autostart import Autostart
 from daemon.cli.chat.events import IDLE, Crashed, Facts, Hint, Lost, Post, Said, Settled
@@ -21,6 +22,7 @@ from daemon.client.shapes import Session, Usage
 from daemon.home import Home, Record
 
 JOBS_MAX = 64
+PATCH_LINES_MAX = 400
 PAUSE_SECONDS = 0.5
 
 
@@ -33,6 +35,13 @@ class ChatScreen(Screen):
 
     def result(self, text: str) -> None:
         self.line(text)
+
+    def patch(self, exact: bytes, for_people: Iterable[tuple[str, Style]]) -> None:
+        lines = list(islice(for_people, PATCH_LINES_MAX + 1))
+        for style, alike in groupby(lines[:PATCH_LINES_MAX], lambda line: line[1]):
+            self.line("\n".join(text for text, _ in alike), style)
+        if lines[PATCH_LINES_MAX:]:
+            self.note("There is more. `creche diff` prints it all.")
 
     def write(self, text: str, style: Style = "plain") -> None:
         self.line(text, style)

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from attrs import evolve, frozen
 
+from daemon.cli import changes
 from daemon.cli.chat import events
 from daemon.cli.chat.connection import PAUSE_SECONDS, Connection
 from daemon.cli.chat.events import Choice, Context, Outgoing, Plan, Post
@@ -113,12 +114,16 @@ class Conversation:
         if self._session_id is None:
             plan = self._plan
             session = self._opener().create(
-                Path(plan.workspace), None if plan.profile else plan.model, self._policy
+                Path(plan.workspace),
+                None if plan.profile else plan.model,
+                self._policy,
+                plan.worktree,
             )
             if plan.profile:
                 with discarded_if_refused(self._client, session):
                     patch = given(provider_profile=plan.profile, model=plan.model)
                     session = self._client.change_session(session, patch, self._screen.warn)
+            self._opener().warn_of_company(session)
             self._session_id = session.id
             self._have_policy.add(session.id)
             self._post(events.Opened(session, is_new=True))
@@ -174,7 +179,7 @@ class Conversation:
         if self._session_id:
             with suppress(Refused):  # it has been deleted
                 old = self._client.session(self._session_id)
-                self._plan = Plan(old.workspace, old.model, old.provider_profile)
+                self._plan = Plan(old.project, old.model, old.provider_profile, bool(old.worktree))
         self._session_id = None
         self._announce_plan(is_fresh=True)
 
@@ -202,6 +207,15 @@ class Conversation:
         self._session_id = fork_id
         self._post(events.Opened(session, is_new=True))
         self._screen.note(f"You are in a fork now. For the original:\n/resume {source.id}")
+
+    def diff(self, _: str) -> None:
+        changes.show(self._client, self._screen, self._current("show").id)
+
+    def undo(self, _: str) -> None:
+        changes.restore(self._client, self._screen, "undo", self._current("undo").id)
+
+    def redo(self, _: str) -> None:
+        changes.restore(self._client, self._screen, "redo", self._current("redo").id)
 
     def model(self, typed: str) -> None:
         profiles = self._client.providers().profiles
@@ -282,14 +296,14 @@ class Conversation:
     def _sessions(self) -> list[Choice]:
         here = self._plan.workspace
         with suppress(Refused):  # it has been deleted
-            here = self._client.session(self._session_id).workspace if self._session_id else here
+            here = self._client.session(self._session_id).project if self._session_id else here
         rows = self._client.recent_sessions(None, LISTED_SESSIONS_MAX)
         choices = []
-        for row in sorted(rows, key=lambda r: (r.id == self._session_id, r.workspace != here)):
+        for row in sorted(rows, key=lambda r: (r.id == self._session_id, r.project != here)):
             facts = [
                 "this one" if row.id == self._session_id else "",
                 "working" if row.status.run_id else age(row.activity_at),
-                folder_name(row.workspace) if row.workspace != here else "",
+                folder_name(row.project) if row.project != here else "",
             ]
             choices.append(Choice(row.id, row.name or row.id, " · ".join(filter(None, facts))))
         return choices

@@ -22,6 +22,7 @@ class Plan:
     workspace: str
     model: str | None = None
     profile: str | None = None
+    worktree: bool = False
 
 
 @define(eq=False)

@@ -45,6 +45,7 @@ def chat(
     session: str | None,
     takes_latest: bool,
     model: str | None,
+    worktree: bool,
     policy: PolicyChange,
 ) -> int:
     """Talk to an agent. `creche` alone does this too.
@@ -78,7 +79,7 @@ def chat(
     from daemon.cli.chat.events import Plan
     from daemon.cli.chat.terminal import converse
 
-    plan = Plan(resumed.workspace if resumed else workspace_of(folder), model)
+    plan = Plan(resumed.workspace if resumed else workspace_of(folder), model, None, worktree)
     return converse(home, plan, policy, resumed)
 
 

@@ -49,6 +49,7 @@ Rows = Iterator[tuple[str, str]]
     "--sandbox", type=click.Choice(["auto", "required", "off"]), help="Daemon: confine tools."
 )
 @click.option("--network/--no-network", default=None, help="Daemon: the sandbox's network.")
+@click.option("--checkpoints/--no-checkpoints", default=None, help="Daemon: keep files for undo.")
 @option(
     "--notify",
     "COMMAND",
@@ -122,6 +123,7 @@ def _daemons(policy: Policy) -> Rows:
     yield "unprompted steps", f"{policy.unprompted_steps:,}"
     yield "sandbox", policy.sandbox
     yield "network", "on" if policy.sandbox_network else "off"
+    yield "checkpoints", "on" if policy.checkpoints else "off"
     command = policy.notify_command
     is_ours = command and command[:-1] == SHELL
     yield "notify", command[-1] if is_ours else shlex.join(command) or "none"

@@ -16,13 +16,15 @@ from daemon.cli.policy import BUDGET_EXHAUSTED, PolicyChange, policy_options, re
 from daemon.cli.profiles import Profiles
 from daemon.cli.render import wording
 from daemon.cli.render.advice import advise, carry_on_command
+from daemon.cli.render.changes import total
 from daemon.cli.render.screen import EXIT_FAILED, EXIT_INTERRUPTED, Screen
 from daemon.cli.run.progress import Display
 from daemon.cli.run.task import Interruption, Task
 from daemon.client.api import GLANCE_SECONDS_MAX, Client, session_path
+from daemon.client.changes import Changes
 from daemon.client.decoding import decode
 from daemon.client.errors import ClientError, Refused
-from daemon.client.link import Request
+from daemon.client.link import REPLY_SECONDS_MAX, Request
 from daemon.client.sandbox import Encounter
 from daemon.client.shapes import Reason, Session
 from daemon.home import Home
@@ -107,6 +109,7 @@ class _Run:
     policy: PolicyChange = Factory(PolicyChange)
     takes_latest: bool = False
     detaches: bool = False
+    worktree: bool = False
 
     def perform(self, home: Home, screen: Screen) -> int:
         autostart, profiles = Autostart(home, screen), Profiles(home, screen, self.model)
@@ -114,7 +117,8 @@ class _Run:
         opener = Opener(client, profiles, screen)
         prefix = _latest(client, workspace_of(self.folder)) if self.takes_latest else self.session
         if prefix is None:
-            session = opener.create(self.folder, self.model, self.policy)
+            session = opener.create(self.folder, self.model, self.policy, self.worktree)
+            opener.warn_of_company(session)
         else:
             session = opener.resume(prefix, self.folder, self.model)
             self.policy.apply(client, session.id)
@@ -142,6 +146,7 @@ class _Run:
                 screen.note(_BAD_ENDINGS["cancelled"] if was_waiting else _carry_on(session))
             _print(task, task.turns.text_so_far, screen)
             _show_spending(task, screen)
+            _show_changes(client, task, screen)
             return EXIT_INTERRUPTED
         except ClientError as error:
             if task.input is None and isinstance(error, Refused):
@@ -157,6 +162,7 @@ class _Run:
         _name_refusals(client, task, screen)
         _explain(client, task, profiles, screen)
         _show_spending(task, screen)
+        _show_changes(client, task, screen)
         return 0 if state == "completed" else EXIT_FAILED
 
 
@@ -186,6 +192,21 @@ def _carry_on(session: Session, purpose: str = "carry on") -> str:
 def _show_spending(task: Task, screen: Screen) -> None:
     if task.spent and (family := task.spent.family).prompt_tokens + family.completion_tokens:
         screen.note(wording.spending(family))
+
+
+def _show_changes(client: Client, task: Task, screen: Screen) -> None:
+    if (began := task.turns.began_at) is None or not task.has_called_tools:
+        return
+    since, own_id = round(began.timestamp() * 1000), task.session.id
+    request = Request("GET", session_path(own_id, "changes"), {"since": since})
+    with suppress(ClientError, KeyboardInterrupt):
+        found = decode(client.link.try_once(request, REPLY_SECONDS_MAX).body, Changes)
+        if what := total(found):
+            doubt = f", {found.doubtful_count:,} perhaps by someone else" * bool(
+                found.doubtful_count
+            )
+            then = "apply" if task.session.worktree else "undo"
+            screen.note(f"Changed {what}{doubt}. See `creche diff {own_id}`, and `creche {then}`.")
 
 
 def _name_refusals(client: Client, task: Task, screen: Screen) -> None:

@@ -6,7 +6,7 @@ import re
 import select
 import stat
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Literal, TextIO
 
@@ -66,11 +66,12 @@ class _Stream:
         (poll := select.poll()).register(self._file, select.POLLOUT)
         return any(events & (select.POLLERR | select.POLLHUP) for _, events in poll.poll(0))
 
-    def write(self, text: str) -> None:
+    def write(self, text: str | bytes) -> None:
         if self._file is None:
             return
         encoding = self._file.encoding if self.is_terminal else "utf-8"
-        data, descriptor = memoryview(text.encode(encoding, "replace")), self._file.fileno()
+        encoded = text if isinstance(text, bytes) else text.encode(encoding, "replace")
+        data, descriptor = memoryview(encoded), self._file.fileno()
         with suppress(BrokenPipeError):
             while data:
                 try:
@@ -117,6 +118,12 @@ class Screen:
     def answer(self, text: str) -> None:
         """A model's words. Only a file gets them exactly, since a pipe may end at a terminal."""
         self.result(text if self._out.is_a_file() else inert(text))
+
+    def patch(self, exact: bytes, for_people: Iterable[tuple[str, Style]]) -> None:
+        """A file or a pipe gets the very bytes, so that `git apply` can read them."""
+        self.end_line()
+        shown = (f"{self._styled(*line)}\n" for line in for_people)
+        self._out.write("".join(shown) if self._out.is_terminal else exact)
 
     def json(self, value: object) -> None:
         if self.wants_json:

@@ -32,6 +32,7 @@ CAPABILITIES = {
     "policy": 1,
     "approvals": 1,
     "sandbox": 1,
+    "checkpoints": 1,
     "same_user_tickets": 1,
     "token_rotation": 1,
     "transcript_search": 1,
@@ -134,6 +135,8 @@ async def get_storage(daemon: Daemon, call: Call) -> Reply:
     files["totals"] = {
         "kernel_bytes": report.bytes_by_category["kernel"],
         "other_bytes": report.bytes_by_category["other"],
+        "checkpoint_bytes": report.bytes_by_folder["checkpoints"],
+        "worktree_bytes": report.bytes_by_folder["worktrees"],
         "backup_bytes": 0,  # backups are kept outside the home
         "recent_backup_bytes": 0,
         "recent_backup_count": 0,

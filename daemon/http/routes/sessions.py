@@ -17,6 +17,7 @@ from owners.common.bus import Subscription
 from owners.common.refusal import invalid
 from owners.common.shapes import Json, size, structure
 from owners.family.creation import INTENTS
+from owners.family.deletion import Delete
 from owners.family.handle import Query, Row
 from owners.family.moves import Relocation
 from owners.session import reader, views
@@ -150,9 +151,8 @@ async def patch_session(daemon: Daemon, call: Call) -> Reply:
 
 
 async def delete_session(daemon: Daemon, call: Call) -> Reply:
-    result = await daemon.family.delete(
-        call["session_id"], call["If-Match"], call["scope"] == "subtree", call["family_revision"]
-    )
+    seen = call["If-Match"], call["scope"] == "subtree", call["family_revision"]
+    result = await daemon.family.delete(Delete(call["session_id"], *seen, call["discard"]))
     remaining = [{"id": id, "reason": views.reason(why)} for id, why in result.remaining.items()]
     sizes = accumulate(map(size, remaining[:LISTED_IDS_MAX]))
     listed = sum(size <= LISTED_REMAINDER_BYTES_MAX for size in sizes)

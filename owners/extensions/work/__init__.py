@@ -18,6 +18,7 @@ from owners.tools.declaration import BadArguments, Tool, ToolResult, Toolset, ar
 from store.crash import Boundary
 from store.database import Db
 from store.tables.conversation import Session
+from store.tables.worktrees import project_of
 
 LISTED_MAX = 50
 TITLE_SHOWN_CHARS_MAX = 120
@@ -60,7 +61,7 @@ class Work(Extension):
         return TOOLS.bind((self, agent))
 
     def glance(self, db: Db, session: Session) -> Json | None:
-        return items.glance(db, session.workspace)
+        return items.glance(db, session.project)
 
     def forget_session(self, db: Db, session_id: str) -> None:
         items.release(db, session_id, self.host.clock())
@@ -117,10 +118,14 @@ class Work(Extension):
     async def _workspace(self, request: Request, caller: Caller) -> str:
         read = self.host.ledger.read
         if isinstance(caller, Agent):
-            return (await read(lambda db: require_session(db, caller.session_id))).active_workspace
+            session_id = caller.session_id
+            return await read(
+                lambda db: project_of(db, require_session(db, session_id).active_workspace)
+            )
         named: str = request["workspace"]
         try:
-            return await self.host.resolve_workspace(named)
+            folder = await self.host.resolve_workspace(named)
+            return await read(lambda db: project_of(db, folder))
         except Refusal:
             if await read(lambda db: items.count(db, named)):  # items outlive their folder
                 return named
@@ -142,7 +147,7 @@ class Work(Extension):
 
     async def _commit(self, job: Callable[[Db], Item]) -> Item:
         item = await self.host.ledger.write(EDIT, job)
-        self.host.changed(items.url(item.workspace), lambda each: each.workspace == item.workspace)
+        self.host.changed(items.url(item.workspace), lambda each: each.project == item.workspace)
         return item
 
     async def _notify(

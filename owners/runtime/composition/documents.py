@@ -13,6 +13,7 @@ from yaml12 import parse_yaml
 
 from owners.common.text import mend, squashed
 from owners.workspace import folders
+from owners.workspace.sandbox.layout import WORKTREES
 from store.rows import Reason
 
 TEXT_BYTES_MAX = 128 * 1024
@@ -53,10 +54,16 @@ class Bounds:
             where = mend(str(self.fence))[-1000:]
             why = f"it links out of {where}. Copy it in, or link to it from ~/.agents"
             raise Skipped("file_outside", why) from None
-        if any(folders.is_within(real_path, each) for each in self.private):
+        # A worktree lies in creche's home, and its own files are none of creche's.
+        is_own = self.fence and folders.is_within(real_path, self.fence)
+        closed = (
+            p
+            for p in self.private
+            if not (is_own and folders.is_within(str(self.fence), f"{p}/{WORKTREES}"))
+        )
+        if any(folders.is_within(real_path, each) for each in closed):
             raise Skipped("file_private", "it leads to creche's own files")
-        is_fenced = self.fence and folders.is_within(real_path, self.fence)
-        if is_fenced and _USERS_SECRETS.search(str(real_path).removeprefix(str(self.fence))):
+        if is_own and _USERS_SECRETS.search(str(real_path).removeprefix(str(self.fence))):
             raise Skipped("file_private", "it leads to .git or .env, which may hold secrets")
         return real_path
 

@@ -13,7 +13,7 @@ from owners.session.records.change import Change, Hooks, changed
 from store.crash import Boundary
 from store.database import Db
 from store.rows import Reason
-from store.tables import conversation, images, inbox, operations, policies
+from store.tables import checkpoints, conversation, images, inbox, operations, policies
 from store.tables.conversation import Detail, Entry, Kind, LastTurn, Session, ToolStatus
 from store.tables.operations import Pause, Turn, TurnState
 
@@ -83,6 +83,8 @@ def consume(
     if session.moved_from:
         due_notes = [notes.moved(session.moved_from, session.active_workspace), *due_notes]
         conversation.update_session(db, session_id, moved_from=None)
+    if opens:
+        due_notes = [*map(notes.restored, checkpoints.take_notes(db, session_id)), *due_notes]
     entries, letters = [], mail.collect(db, session, already_read, turn_opens=opens)
     hooks.letters_were_read(db, letters, now)
     for note in (*due_notes, *(mail.as_note(letter, already_read) for letter in letters)):

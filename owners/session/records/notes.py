@@ -68,6 +68,10 @@ def moved(old_workspace: str, new_workspace: str) -> Entry:
     return Entry("note", text, Detail(origin="workspace"))
 
 
+def restored(text: str) -> Entry:
+    return Entry("note", text, Detail(origin="workspace"))
+
+
 def with_image_fit(entry: Entry) -> list[Entry]:
     """The entry's row: itself, and a record of any of its images that the model sees shrunk."""
     fits = [

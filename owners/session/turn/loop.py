@@ -9,6 +9,7 @@ from attrs import evolve
 
 from owners.common import pictures
 from owners.common.refusal import Refusal, or_refusal
+from owners.common.text import mend
 from owners.runtime.handle import Runtime
 from owners.runtime.models.decoding import REFUSED
 from owners.runtime.models.events import Failure
@@ -28,6 +29,8 @@ from owners.session.turn.states import Event, State
 from owners.settings.handle import Settings
 from owners.tools.declaration import Tool, ToolResult
 from owners.tools.toolbox import Toolbox
+from owners.workspace.checkpoints.handle import Checkpoints
+from owners.workspace.checkpoints.tracker import Tracker
 from owners.workspace.kernel.handle import Kernel
 from owners.workspace.tools import kernel_tools
 from store.tables import conversation
@@ -53,6 +56,7 @@ class Turn:
         settings: Settings,
         runtime: Runtime,
         models: Models,
+        checkpoints: Checkpoints,
         notifier: Notifier,
         hooks: Hooks,
         family_tools: Callable[[Caller], Sequence[Tool]],
@@ -67,7 +71,12 @@ class Turn:
         self._approvals = Approvals(
             run, kernel, caller, settings, notifier, runtime.tool_names, self._tools
         )
-        self._toolbox = Toolbox(self._tools, self._approvals.check, settings.redact)
+        self._tracker = Tracker(checkpoints, self._id, run.live.session.active_workspace, kernel)
+        self._toolbox = Toolbox(
+            lambda: [*map(self._tracker.guard, self._tools())],
+            self._approvals.check,
+            settings.redact,
+        )
         self._is_open = self._prompt_was_cut = False
         self._overflows = 0
 
@@ -87,6 +96,7 @@ class Turn:
         while state in states.TABLE:
             event = await work[state](event)
             state = states.after(state, event)
+        await self._tracker.end(self._run.stopping)
         match event:
             case states.Ended(outcome, last_words):
                 await self._run.report(End(Ending(_STORED_AS[state], outcome, last_words)))
@@ -131,6 +141,7 @@ class Turn:
 
     async def _ask(self, _: Event) -> Event:
         context, run = self._context, self._run
+        self._tracker.expect_calls()
         answer = await context.ask(context.question())
         if isinstance(answer.result, Failure):
             failure = answer.result
@@ -265,4 +276,6 @@ class Turn:
             self._caller.letters_read = read_before
         images = tuple(picture.attachment for picture in shown)
         detail = Detail(call, result.status, result.trace, result.kernel_id, images=images)
+        if (seen := result.seen) and result.status == "ok" and mend(seen.path) == seen.path:
+            detail = evolve(detail, seen=(seen.path, seen.digest))
         return Entry("tool_result", result.output, detail), shown

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from . import digests
+
 MESSAGE_BYTES_MAX = 8 * 1024 * 1024
 STOP_POLL_SECONDS = 0.05
 
@@ -56,6 +58,7 @@ class Result(NamedTuple):
     change: Message | None = None
     left_state: bool = False
     fatal: str | None = None
+    seen: Message | None = None
 
 
 class Call:
@@ -105,7 +108,9 @@ class Workspace:
     """The folder that tools work in, and its virtual environment."""
 
     def __init__(self, path: str, confined: bool, installation: list[str]) -> None:
-        self.path = path
+        self.path, self.is_confined = path, confined
+        self.seen: dict[str, str] = {}
+        """By a file's real path, the digest of its content as the model last knew it."""
         self._is_mount = confined and os.access(path, os.W_OK)
         self._protected = [
             each
@@ -126,6 +131,10 @@ class Workspace:
                 f"The workspace {self.path} is missing or not a folder. "
                 "Ask the user to restore it, or to move the session."
             )
+
+    def see(self, path: str, content: bytes) -> Message:
+        self.seen[path] = digests.of_content(content)
+        return {"path": path, "digest": self.seen[path]}
 
     def resolve(self, path: str) -> str:
         return os.path.join(self.path, os.path.expanduser(path))

@@ -11,10 +11,10 @@ import stat
 import threading
 from contextlib import suppress
 
+from . import digests
 from .calls import Call, Message, Refusal, Result, Workspace
-from .reading import open_regular
+from .reading import BINARY_PROBE_BYTES, FILE_BYTES_MAX, open_regular
 
-FILE_BYTES_MAX = 16 * 1024 * 1024
 MATCHES_LISTED_MAX = 10
 HINT_CHARS_MAX = 200
 HINT_LINES_SEARCHED_MAX = 5000
@@ -22,24 +22,77 @@ CONTEXT_LINES = 3
 LINE_PAIRS_MAX = 4_000_000  # Comparing takes time in proportion to old lines times new lines.
 DIFF_CHARS_MAX = 32_000  # More than a trace holds: the daemon redacts, then makes the last cut.
 
+_BOM, _UNSHOWN = "\ufeff", "\ufffd"
 _LINE_END = re.compile(r"\r?\n")
 
 # A cell can edit one file from several calls at once, and each must build on the last.
 _changing = threading.Lock()
 
 
-def write(workspace: Workspace, call: Call, path: str, content: str) -> Result:
+def write(workspace: Workspace, call: Call, path: str, content: str, over: str = "") -> Result:
+    """`over` is the digest of what the daemon knows the model to have seen."""
     if not os.path.basename(path):
         raise Refusal("`path` must name a file, not a folder.")
     target = os.path.realpath(workspace.resolve(path))
     with _changing:
         existed = os.path.exists(target)
         before = _load(target) if existed else ""
+        if before is None or "\0" in before[:BINARY_PROBE_BYTES]:
+            raise Refusal(f"{path} is binary or huge. To replace it, remove it with shell first.")
+        after, earlier = _in_the_form_of(before, content, path), workspace.seen.get(target)
+        if before not in ("", after) and not _is_scratch(workspace, target):
+            digest = digests.of_content(_bytes(before))
+            if digest not in (over, earlier):
+                why = "has changed since you saw it" if earlier else "holds what you have not seen"
+                advice = (
+                    f"Nothing was changed: {path} {why}. `read` all of it first, or use `edit`."
+                )
+                found = {"path": target, "digest": digest, "earlier": earlier}
+                return Result("error", advice, seen=found)
         os.makedirs(os.path.dirname(target), exist_ok=True)
-        _replace(target, content)
-    change = describe_change(path, before, content)
+        _replace(target, after)
+        seen = workspace.see(target, data := _bytes(after))
+    change = describe_change(path, before, after)
     verb = "Replaced" if existed else "Created"
-    return Result("ok", f"{verb} {path} ({len(content.encode())} bytes).", change=change)
+    return Result("ok", f"{verb} {path} ({len(data)} bytes).", change=change, seen=seen)
+
+
+def _bytes(text: str) -> bytes:
+    return text.encode(errors="surrogateescape")
+
+
+def _is_scratch(workspace: Workspace, path: str) -> bool:
+    """Directly in the agent's own `/tmp`, nothing is the user's."""
+    temp = os.environ.get("TMPDIR", "") if workspace.is_confined else ""
+    return os.path.dirname(path) == temp != workspace.path
+
+
+def _in_the_form_of(old: str, new: str, path: str) -> str:
+    """Keep the old text's byte order mark and line ends, and the bytes that `read` cannot show."""
+    is_lossless = not re.search("[\udc80-\udcff]", old)
+    if not old or (is_lossless and old[0] != _BOM and "\r" not in old + new and new[:1] != _BOM):
+        return new
+    known: dict[str, list[tuple[str, str]]] = {}
+    for body, end in reversed(olds := _split(old.removeprefix(_BOM))):
+        known.setdefault(_bytes(body).decode(errors="replace"), []).append((body, end))
+    ends = [end for _, end in olds if end]
+    usual, lines = max(("\n", "\r\n"), key=ends.count), []
+    for shown, end in _split(new.removeprefix(_BOM)):
+        if not (is_lossless or shown in known) and _UNSHOWN in shown:
+            raise Refusal(
+                f"Nothing was changed: {path} is not UTF-8, and {_UNSHOWN} stands for bytes that "
+                f"would be lost from {shown[:HINT_CHARS_MAX]!r}. Use `edit` on the text beside it."
+            )
+        alike = known.get(shown) or [(shown, "")]
+        body, own_end = alike.pop() if alike[1:] else alike[0]
+        lines.append(body + (end and (own_end or (usual if ends else end))))
+    return _BOM * old.startswith(_BOM) + "".join(lines)
+
+
+def _split(text: str) -> list[tuple[str, str]]:
+    """Each line, and its end."""
+    parts = re.split(r"(\r?\n)", text)
+    return [*zip(parts[::2], [*parts[1::2], ""])]
 
 
 def edit(workspace: Workspace, call: Call, path: str, old: str, new: str) -> Result:
@@ -52,12 +105,14 @@ def edit(workspace: Workspace, call: Call, path: str, old: str, new: str) -> Res
         if (before := _load(target)) is None:
             raise Refusal(f"{path} is over {FILE_BYTES_MAX} bytes. Change it with shell or python.")
         start, end = _find_once(before, old, path)
-        if "\r" not in old:
-            new = _with_line_ends_of(before, start, end, new)
+        new = _with_line_ends_of(before, start, end, new)
         after = before[:start] + new + before[end:]
+        after = _BOM * before.startswith(_BOM) + after.removeprefix(_BOM)
         _replace(target, after)
-    change = describe_change(path, before, after)
-    return Result("ok", f"Edited {path} at line {_line_at(before, start)}.", change=change)
+        was_seen = workspace.seen.get(target) == digests.of_content(_bytes(before))
+        seen = workspace.see(target, _bytes(after)) if was_seen else None
+    change, line = describe_change(path, before, after), _line_at(before, start)
+    return Result("ok", f"Edited {path} at line {line}.", change=change, seen=seen)
 
 
 def _load(path: str) -> str | None:
@@ -104,7 +159,7 @@ def _with_line_ends_of(text: str, start: int, end: int, new: str) -> str:
     nearby = _LINE_END.search(text, end) or _LINE_END.search(text)
     ends = _LINE_END.findall(text, start, end) or [nearby.group() if nearby else "\n"]
     supply = itertools.chain(ends, itertools.repeat(ends[-1]))
-    return re.sub(r"(?<!\r)\n", lambda _: next(supply), new)
+    return _LINE_END.sub(lambda _: next(supply), new)
 
 
 def _nearest(text: str, old: str) -> str:
@@ -132,7 +187,7 @@ def _replace(path: str, text: str) -> None:
     fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if old else 0o666)
     try:
         with open(fd, "wb") as file:
-            file.write(text.encode(errors="surrogateescape"))
+            file.write(_bytes(text))
             file.flush()
             if old:
                 with suppress(OSError):

@@ -13,7 +13,7 @@ import stat
 import threading
 from typing import BinaryIO
 
-from .calls import Call, Refusal, Result, Wire, Workspace, with_note
+from .calls import Call, Message, Refusal, Result, Wire, Workspace, with_note
 
 IMAGE_BYTES_MAX = 20 * 1024 * 1024
 PART_BYTES_MAX = 192 * 1024  # A whole image would not fit in a message.
@@ -21,6 +21,7 @@ PAGE_BYTES_MAX = 30 * 1024
 SKIP_CHUNK_BYTES = 256 * 1024
 BINARY_PROBE_BYTES = 8000
 FOLDER_ENTRIES_MAX = 100_000
+FILE_BYTES_MAX = 16 * 1024 * 1024  # For `write` and `edit`.
 
 REPLACEMENT = "\N{REPLACEMENT CHARACTER}".encode()  # What each stray byte grows into.
 
@@ -39,6 +40,8 @@ IMPOSTORS = {  # What a file that is named like an image may hold instead.
     "HTML": rb"(?i)(?:(?!<svg).)*<(?:!doctype html|html|head|body)\b",
     "SVG": rb"(?i).*<svg\b",
 }
+
+_reached: dict[str, tuple[object, int]] = {}
 
 
 def _recognise(patterns: dict[str, bytes], start: bytes) -> str | None:
@@ -95,8 +98,26 @@ def read(
             raise Refusal(f"{path} holds NUL bytes, so it is not UTF-8 text. Use shell or python.")
         if not _seek_line(file, offset, call):
             return call.cut_short()
-        page = _page(file, resolved, offset, limit)
-    return Result("ok", page, {"kind": "list" if is_folder else "read", "target": path})
+        first = file.tell()
+        page, last = _page(file, resolved, offset, limit)
+        seen = None if is_folder else _note_page(workspace, resolved, file, first, last)
+    return Result("ok", page, {"kind": "list" if is_folder else "read", "target": path}, seen=seen)
+
+
+def _note_page(
+    workspace: Workspace, path: str, file: BinaryIO, first: int, last: int
+) -> Message | None:
+    """A file has been seen once all of its pages have, in order."""
+    path, status = os.path.realpath(path), os.fstat(file.fileno())
+    version = status.st_ino, status.st_size, status.st_mtime_ns
+    known, reached = _reached.get(path, (version, 0))
+    if first > (reached := reached if known == version else 0):
+        return None
+    _reached[path] = version, max(reached, last)
+    if max(reached, last) < status.st_size:
+        return None
+    file.seek(0)
+    return workspace.see(path, file.read(FILE_BYTES_MAX))
 
 
 def open_regular(path: str) -> BinaryIO:
@@ -141,7 +162,8 @@ def _seek_line(file: BinaryIO, line: int, call: Call) -> bool:
     return True
 
 
-def _page(file: BinaryIO, path: str, offset: int, limit: int) -> str:
+def _page(file: BinaryIO, path: str, offset: int, limit: int) -> tuple[str, int]:
+    """Also the position up to which it shows the file."""
     lines: list[str] = []
     room = PAGE_BYTES_MAX
     start = file.tell()
@@ -149,13 +171,13 @@ def _page(file: BinaryIO, path: str, offset: int, limit: int) -> str:
         text = line.decode(errors="replace")
         room -= len(text.encode())
         if room < 0 and not lines:
-            return _start_of_long_line(line, path, offset, start)
+            return _start_of_long_line(line, path, offset, start), start
         if room < 0 or len(lines) == limit:
             following = offset + len(lines)
             note = f"lines {offset}-{following - 1}; go on with offset {following}"
-            return with_note("".join(lines), note)
+            return with_note("".join(lines), note), file.tell() - len(line)
         lines.append(text)
-    return "".join(lines)
+    return "".join(lines), file.tell()
 
 
 def _start_of_long_line(line: bytes, path: str, number: int, position: int) -> str:

@@ -27,6 +27,7 @@ from owners.workspace.sandbox import hints, hosts, variables
 from owners.workspace.sandbox.enclosure import Confinement, Enclosure, look
 from owners.workspace.sandbox.gateway import ALL_CONNECTIONS_MAX, Gateway
 from owners.workspace.sandbox.handle import Sandbox
+from owners.workspace.sandbox.layout import WORKTREES
 from owners.workspace.sandbox.toolchains import SKILL_FOLDERS
 from store.rows import Reason
 from store.tables.encounters import Encounter
@@ -147,6 +148,9 @@ class Kernel:
     def instance_id(self) -> str | None:
         return self._live.id if self._live else None
 
+    def has_jobs(self) -> bool:
+        return bool(self._live and self._live.jobs)
+
     @property
     def is_confined(self) -> bool:
         """A looser setting waits for a new process."""
@@ -195,7 +199,8 @@ class Kernel:
         elif ".git" in Path(path.lower()).parts:
             return True
         is_fenced = not folders.is_within(user_home, self._workspace)
-        is_ours = folders.is_within(path, os.path.realpath(home))
+        is_ours = folders.is_within(path, ours := os.path.realpath(home))
+        is_ours &= not folders.is_within(self._workspace, f"{ours}/{WORKTREES}")
         return is_ours or not (is_fenced and folders.is_within(path, self._workspace))
 
     async def survey(self) -> dict[str, Any]:
@@ -396,7 +401,11 @@ class Kernel:
             process.has_calls
         )  # Its text is for a program, and the cell's own gets the notes.
         asked = str(next(iter(arguments.values())))
-        result = await process.call(name, arguments, stop, toolbox)
+        result = await process.call(name, dict(arguments), stop, toolbox)
+        if result.status == "error" and result.seen and await self._ledger.has_seen(result.seen):
+            result = await process.call(
+                name, arguments | {"over": result.seen.digest}, stop, toolbox
+            )
         if not is_cells:
             notes += await self._explain(process, name, asked, result)
         output = reduce(with_note, notes, result.output)

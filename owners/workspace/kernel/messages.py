@@ -9,7 +9,7 @@ import cattrs
 import trio
 from attrs import field, frozen, validators
 
-from owners.tools.declaration import Status
+from owners.tools.declaration import Sighting, Status
 from owners.workspace.creche_kernel.calls import MESSAGE_BYTES_MAX
 
 JOBS_LISTED_MAX = 100
@@ -96,6 +96,7 @@ class Result(Message):
     change: FileDiff | FileUnavailable | None
     left_state: bool
     fatal: str | None  # Why the kernel cannot go on after this call.
+    seen: Sighting | None
 
 
 @frozen

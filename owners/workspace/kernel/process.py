@@ -261,7 +261,7 @@ class KernelProcess:
             trace = merge_traces([_trace_of(result), call.relay.trace])
             kernel_id = self.id if result.left_state else None
             images = (bytes(call.image),) if call.image and result.status == "ok" else ()
-            return ToolResult(result.status, result.output, trace, kernel_id, images)
+            return ToolResult(result.status, result.output, trace, kernel_id, images, result.seen)
         if self.live:
             return ToolResult("interrupted", "[interrupted before it started]")
         status: Status = "interrupted" if stop.is_set() else "error"

@@ -12,6 +12,8 @@ from owners.common.shapes import Json
 from owners.common.text import mend
 from owners.settings.handle import Settings
 from owners.settings.policy import with_sessions
+from owners.tools.declaration import Sighting
+from owners.workspace.checkpoints.handle import Checkpoints
 from owners.workspace.sandbox.variables import PROXY
 from store.database import Db, StorageError
 from store.owner import Store
@@ -37,6 +39,21 @@ class Ledger(Protocol):
 
     async def record(self, encounter: Encounter) -> None: ...
 
+    async def has_seen(self, content: Sighting) -> bool: ...
+
+
+class NoSession:
+    """For a command of creche's own."""
+
+    async def terms(self) -> Terms:
+        return Terms()
+
+    async def record(self, encounter: Encounter) -> None:
+        pass
+
+    async def has_seen(self, content: Sighting) -> bool:
+        return False
+
 
 class StoredLedger:
     def __init__(
@@ -44,11 +61,14 @@ class StoredLedger:
         store: Store,
         settings: Settings,
         clock: Clock,
+        checkpoints: Checkpoints,
         session_id: str,
+        workspace: str,
         turn_id: Callable[[], str | None],
     ) -> None:
         self._store, self._settings, self._clock = store, settings, clock
         self._session_id, self._turn_id = session_id, turn_id
+        self._checkpoints, self._workspace = checkpoints, workspace
         self._seen: tuple[str | None, set[Encounter]] = None, set()
 
     async def terms(self) -> Terms:
@@ -68,6 +88,9 @@ class StoredLedger:
         logins = {n: v for n, v in terms.environment.items() if PROXY.fullmatch(n) and "@" in v}
         self._settings.withhold(values | logins)
         return evolve(terms, values=values)
+
+    async def has_seen(self, content: Sighting) -> bool:
+        return await self._checkpoints.has_seen(self._session_id, self._workspace, content)
 
     async def record(self, encounter: Encounter) -> None:
         """Once in each turn. Raises OSError for a host that would go unrecorded past the limit."""

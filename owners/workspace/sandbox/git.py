@@ -118,8 +118,8 @@ def read(path: Path) -> str:
     try:
         # Its last name is not followed, since merely to open a device can set it going.
         place = real(path.parent) / path.name
-        with folders.opened(place) as fd, open(fd, "rb", closefd=False) as file:
-            return os.fsdecode(file.read(FILE_BYTES_MAX) or b"")
+        with folders.opened_file(place) as file:
+            return os.fsdecode(file.read(FILE_BYTES_MAX))
     except OSError:
         return ""
 

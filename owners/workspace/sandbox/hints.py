@@ -72,7 +72,7 @@ def about_paths(
             exists, path = os.path.exists(path), real(path)
             access = layout.mounts.access(path)
             is_hidden = access not in (*SHARED, Access.DEVICES, Access.PROCESSES)
-            if any(folders.is_within(path, each) for each in private):
+            if any(folders.is_within(path, each) for each in private) and access not in SHARED:
                 if exists and is_hidden:
                     yield Encounter("path", str(path), "is creche's own, and is always hidden")
             elif is_writing and (access is Access.READ or (access is Access.HIDDEN and not exists)):

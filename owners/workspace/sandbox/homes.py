@@ -66,13 +66,13 @@ def measure(home: Path, in_use: Collection[Path]) -> Iterator[Folder]:
                 try:
                     size = int((path / "size").read_text())
                 except (FileNotFoundError, ValueError):
-                    size = _disk_use(path)
+                    size = disk_use(path)
                     if not is_used:
                         (path / "size").write_text(str(size))
                 yield Folder(path, os.fsdecode(owner.read_bytes()), size, owner.stat().st_mtime)
 
 
-def _disk_use(folder: Path) -> int:
+def disk_use(folder: Path) -> int:
     size = 0
     for entry in folders.walk(Path(os.path.realpath(folder))):
         with suppress(OSError):

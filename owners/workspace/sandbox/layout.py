@@ -32,6 +32,8 @@ PACKAGES = ("daemon", "openapi", "owners", "store")
 # What a user may have moved out of the home, leaving a link.
 PRIVATE_NAMES = (SETTINGS, CREDENTIALS, "creche.db", "output", "pastes", "spool", "homes", "tmp")
 
+WORKTREES = "worktrees"  # The one place in creche's home that can be a workspace.
+
 _HOMES = ("/home", "/root", "/var/home")
 
 
@@ -136,7 +138,11 @@ def lay_out(places: Places, environment: Mapping[str, str], *, has_mounts: bool)
             mounts.protect(path)
     if has_mounts:
         _block_sockets(mounts, homes[0], environment)
+    inside, own = real(places.home) / WORKTREES, {}
+    if inside in workspace.parents:
+        own = {path: how for path, how in mounts.rules.items() if inside in path.parents}
     _hide_home(mounts, places.home)
+    mounts.rules |= own
     if is_open and mounts.access(workspace) is not Access.WRITE:
         raise Unconfinable(
             f"The workspace {workspace} is inside creche's home folder, or directly holds a link "

@@ -12,7 +12,7 @@ from daemon.cli.options import FILLED, SESSION, flag, json_option, option
 from daemon.cli.render.screen import EXIT_FAILED, Screen, spelled_out
 from daemon.cli.render.wording import counted
 from daemon.client.api import Client, new_id
-from daemon.client.errors import GONE, ClientError, Unavailable, when_refused
+from daemon.client.errors import GONE, ClientError, Refused, Unavailable, when_refused
 from daemon.client.family import Family, read_family, watch_family
 
 POSITION_MAX = 2**52
@@ -90,11 +90,14 @@ class _Stopper:
 @click.argument("prefixes", type=SESSION, metavar="SESSION...", nargs=-1, required=True)
 @flag("-y --yes", "Do not ask. A script must give this.")
 @flag("--force", "Interrupt those that are working.")
+@flag("--discard", "Delete even a worktree whose work has not been applied.")
 @json_option
-def rm(client: Client, screen: Screen, prefixes: tuple[str, ...], yes: bool, force: bool) -> int:
+def rm(
+    client: Client, screen: Screen, prefixes: tuple[str, ...], yes: bool, force: bool, discard: bool
+) -> int:
     """Delete sessions and their sub-agents, for good.
 
-    Their forks stay, and so do the files in their folders.
+    Their forks stay, and so do the files in their folders. Their checkpoints and worktrees go.
 
     \b
       creche rm 019b2f6e-41d0
@@ -115,7 +118,15 @@ def rm(client: Client, screen: Screen, prefixes: tuple[str, ...], yes: bool, for
     deleted, failed = list[str](), list[str]()
     for family in families:
         try:
-            _delete(client, family, force)
+            try:
+                _delete(client, family, force, discard)
+            except Refused as refusal:
+                if refusal.code != "unapplied_work":
+                    raise
+                ways = f"creche apply {family.head_id}\n  creche rm --discard {family.head_id}"
+                if yes or not _agrees(screen, f"{refusal}\nDiscard that work? [y/N]"):
+                    raise ClientError(f"{refusal}\n  {ways}") from None
+                _delete(client, family, force, True)
         except ClientError as error:
             failed.append(family.head_id)
             doubt = " `creche sessions` shows what is left." * isinstance(error, Unavailable)
@@ -145,20 +156,25 @@ def _require_rest(family: Family, force: bool) -> None:
 def _confirm(screen: Screen, families: Sequence[Family]) -> bool:
     for family in families:
         screen.line(_described(family))
+    return _agrees(screen, "Delete for good? [y/N]")
+
+
+def _agrees(screen: Screen, question: str) -> bool:
     asking.discard_typed_ahead()
-    return asking.ask(screen, "Delete for good? [y/N]").lower() in ("y", "yes")
+    return asking.ask(screen, question).lower() in ("y", "yes")
 
 
-def _delete(client: Client, agreed: Family, force: bool) -> None:
+def _delete(client: Client, agreed: Family, force: bool, discard: bool) -> None:
     """It is read again, since the question may have been open for a long time."""
     seen, family = client.session(agreed.head_id), read_family(client, agreed.head_id)
     if not _members(family) <= _members(agreed):
         raise ClientError("It has a new sub-agent. Try again.")
     _require_rest(family, force)
+    query = {"discard": "true"} if discard else {}
     with when_refused(412, say="It has just been changed by someone else. Try again."):
         if not (family.descendants or force):
-            client.delete_session(seen)  # which the daemon refuses if work has just come
-        elif (result := client.delete_subtree(seen))["state"] != "complete":
+            client.delete_session(seen, **query)  # which is refused if work has just come
+        elif (result := client.delete_subtree(seen, **query))["state"] != "complete":
             left = (f"\n  {row['id']}: {row['reason']['detail']}" for row in result["remaining"])
             raise ClientError(f"Some of it is left. Try again.{''.join(left)}")
 
@@ -178,7 +194,7 @@ def fork(
 ) -> None:
     """Copy a conversation into a new session, and print its ID.
 
-    The copy works in the same folder. No file is copied or put back.
+    The copy works in the same folder. No file is put back; `creche undo --fork` does both.
 
     \b
       creche run -s "$(creche fork 019b2f6e-41d0)" "try it with a queue instead"

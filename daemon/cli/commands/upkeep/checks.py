@@ -33,7 +33,7 @@ from owners.settings.files import SettingsFiles
 from owners.settings.groups import CREDENTIALS, SETTINGS, Snapshot, read_groups, read_secrets
 from owners.tools.toolbox import Toolbox
 from owners.workspace.kernel.handle import Kernel, Kernels
-from owners.workspace.kernel.terms import Terms
+from owners.workspace.kernel.terms import NoSession
 from owners.workspace.sandbox.handle import Sandbox
 from owners.workspace.tools import kernel_tools
 from store.database import REPAIR, StorageError, explain, open_reader
@@ -284,19 +284,11 @@ async def _allow(*_: object) -> None:
     """The cell is ours, so no approval is asked for."""
 
 
-class _NoSession:
-    async def terms(self) -> Terms:
-        return Terms()
-
-    async def record(self, encounter: object) -> None:
-        pass
-
-
 async def _call(settings: Snapshot, home: Path, workspace: Path) -> Finding:
     sandbox, secrets = Sandbox(home, lambda: settings.groups.policy), {*settings.secret_values()}
     kernels = Kernels(home / "output", trio.CapacityLimiter(1), lambda: secrets, sandbox)
     async with trio.open_nursery() as nursery:
-        session = "doctor", str(workspace), _NoSession()
+        session = "doctor", str(workspace), NoSession()
         kernel = Kernel(kernels, nursery, *session, lambda: None, lambda _: None)
         toolbox: Toolbox = Toolbox(
             lambda: kernel_tools(kernel, toolbox), _allow, partial(redact, known=secrets)

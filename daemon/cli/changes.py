@@ -1,0 +1,45 @@
+"""Showing a session's changes and taking them back, for the commands and the chat alike."""
+
+from typing import Literal
+
+from daemon.cli.render import changes as wording
+from daemon.cli.render.screen import Screen
+from daemon.client import changes
+from daemon.client.api import Client
+from daemon.client.changes import Changes, Restored
+from daemon.client.decoding import Json, decode
+from daemon.client.errors import when_refused
+
+_BUSY = "Its agent is working. Wait for it, or run: creche interrupt {}"
+
+
+def show(
+    client: Client, screen: Screen, session_id: str, stat: bool = False, **query: object
+) -> None:
+    screen.json(document := changes.read(client, session_id, **query))
+    found = decode(document, Changes)
+    if found.session_id != session_id:
+        screen.aside(f"It shares its workspace, and its changes, with {found.session_id}.")
+    if not wording.total(found):
+        screen.aside("No file has changed.")
+    elif stat:
+        screen.report(*wording.stat(found))
+    elif not screen.wants_json:
+        screen.patch(
+            patch := changes.patch(client, session_id, **query), wording.patch_lines(patch)
+        )
+    for line in wording.remarks(found):
+        screen.aside(line)
+
+
+def restore(
+    client: Client,
+    screen: Screen,
+    kind: Literal["undo", "redo", "apply"],
+    session_id: str,
+    body: Json | None = None,
+) -> tuple[Json, Restored]:
+    with when_refused("session_busy", say=_BUSY.format(session_id)):
+        document = changes.restore(client, kind, session_id, body)
+    screen.report(*wording.restored(kind, done := decode(document, Restored)))
+    return document, done

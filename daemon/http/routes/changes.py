@@ -1,0 +1,32 @@
+"""/sessions/{id}/changes, with undo, redo and apply"""
+
+from daemon.http.call import Call, Daemon, Reply
+from owners.common.shapes import structure
+from owners.workspace.checkpoints.handle import Query
+from owners.workspace.checkpoints.undoing import Undo
+
+
+def _query(call: Call) -> Query:
+    return Query(call["turn"], call["since"], call["path"])
+
+
+async def get_changes(daemon: Daemon, call: Call) -> Reply:
+    return Reply(await daemon.workspaces.checkpoints.summary(call["session_id"], _query(call)))
+
+
+async def get_patch(daemon: Daemon, call: Call) -> Reply:
+    patch = await daemon.workspaces.checkpoints.patch(call["session_id"], _query(call))
+    return Reply(patch, headers={"Content-Type": "text/x-diff"})
+
+
+async def undo_changes(daemon: Daemon, call: Call) -> Reply:
+    ids, order = (call["session_id"], call["restore_id"]), structure(call.body, Undo)
+    return Reply(await daemon.workspaces.checkpoints.undo(*ids, order))
+
+
+async def redo_changes(daemon: Daemon, call: Call) -> Reply:
+    return Reply(await daemon.workspaces.checkpoints.redo(call["session_id"], call["restore_id"]))
+
+
+async def apply_worktree(daemon: Daemon, call: Call) -> Reply:
+    return Reply(await daemon.workspaces.worktrees.apply(call["session_id"], call["restore_id"]))

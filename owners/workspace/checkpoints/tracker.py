@@ -1,0 +1,106 @@
+"""A turn's tie to the checkpoints. No call that could change a file runs until one is on disk."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, Protocol
+
+import trio
+from attrs import evolve
+
+from owners.common.refusal import REFUSALS, Refusal, or_refusal
+from owners.settings.policy import Policy
+from owners.tools.declaration import Tool, ToolResult
+from owners.workspace import folders
+from owners.workspace.checkpoints.handle import Checkpoints
+from owners.workspace.checkpoints.recorder import Enter, Visitor
+
+STOPPING_SECONDS_MAX = 1.0
+
+_INTERRUPTED = ToolResult("interrupted", "Not run: interrupted before it could begin.")
+_WAY_OUT = "The user can go without: creche policy --no-checkpoints"
+
+
+class Kernel(Protocol):
+    @property
+    def policy(self) -> Policy: ...
+
+    def has_jobs(self) -> bool: ...
+
+    async def refresh(self) -> None: ...
+
+
+async def _unless(stop: trio.Event, seconds: float, work: Callable[[], Any]) -> Any:
+    """None, if it had not ended that long after the stop. The recorder goes on all the same."""
+
+    async def give_up() -> None:
+        await stop.wait()
+        nursery.cancel_scope.relative_deadline = seconds
+
+    result = None
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(give_up)
+        result = await or_refusal(work())
+        nursery.cancel_scope.cancel()
+    return result
+
+
+class Tracker:
+    def __init__(
+        self, checkpoints: Checkpoints, session_id: str, workspace: str, kernel: Kernel
+    ) -> None:
+        self._checkpoints, self._session_id = checkpoints, session_id
+        self._workspace, self._kernel = workspace, kernel
+        self._has_called = self._has_ended = False
+
+    def expect_calls(self) -> None:
+        """The first checkpoint of a folder is slow, so it is taken while the model answers."""
+        if self._kernel.policy.checkpoints and not self._kernel.policy.sandbox_read_only:
+            self._checkpoints.warm_up(self._workspace, lambda: not self._has_ended)
+
+    def guard(self, tool: Tool) -> Tool:
+        return evolve(tool, handler=partial(self._call, tool)) if tool.changes_files else tool
+
+    async def end(self, stop: trio.Event) -> None:
+        self._has_ended = True
+        if self._has_called:
+            flush = partial(self._checkpoints.flush, self._workspace)
+            await _unless(stop, STOPPING_SECONDS_MAX, flush)
+
+    async def _call(self, tool: Tool, arguments: Any, stop: trio.Event) -> ToolResult:
+        if self._kernel.policy.sandbox_read_only:  # It may have been lifted since the last call.
+            await self._kernel.refresh()
+        policy, is_confined = self._kernel.policy, tool.subject in ("command", "code", "path")
+        if not policy.checkpoints or (
+            policy.sandbox_read_only and is_confined and tool.effect != "unconfined"
+        ):
+            return await tool.handler(arguments, stop)
+        path = await self._locate(arguments.path) if tool.subject == "path" else None
+        recorder, own_id = self._checkpoints.recorder(self._workspace), self._session_id
+        visitor = recorder.visitors.setdefault(own_id, Visitor(self._kernel.has_jobs))
+        visitor.calls.append(path)
+        visitor.has_jobs, self._has_called = self._kernel.has_jobs, True
+        try:
+            entered = await _unless(stop, 0, partial(recorder.mailbox.report, Enter(own_id, path)))
+            if isinstance(entered, Refusal):
+                return ToolResult(
+                    "error", f"Not run, since it could not be undone. {entered} {_WAY_OUT}"
+                )
+            return _INTERRUPTED if stop.is_set() else await tool.handler(arguments, stop)
+        finally:
+            recorder.leave(own_id, path)
+
+    async def _locate(self, given: str) -> str | None:
+        """The file in the workspace that this names, if any."""
+
+        def resolve() -> str:
+            return os.path.realpath(os.path.join(self._workspace, os.path.expanduser(given)))
+
+        with suppress(ValueError, *REFUSALS):
+            path = await self._checkpoints.in_thread(self._workspace, resolve, is_quick=True)
+            is_ours = folders.is_within(path, self._checkpoints.home)
+            is_fenced = is_ours and not folders.is_within(self._workspace, self._checkpoints.home)
+            if folders.is_within(path, self._workspace) and not is_fenced:
+                return path
+        return None

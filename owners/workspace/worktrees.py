@@ -1,0 +1,270 @@
+"""A git worktree for a session: making it, bringing its work home, and removing it.
+
+Git itself runs only in the sandbox, since an agent may have had its way with the repository.
+"""
+
+import hashlib
+import logging
+import os
+import re
+import shlex
+import shutil
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from contextlib import asynccontextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+from attrs import evolve
+
+from owners.common.refusal import REFUSALS, Refusal
+from owners.common.shapes import Json
+from owners.tools.declaration import ToolResult
+from owners.workspace import folders
+from owners.workspace.checkpoints import coverage, gitdata, history, restoring, trees, undoing
+from owners.workspace.checkpoints.gitdata import Scope
+from owners.workspace.checkpoints.handle import Checkpoints
+from owners.workspace.checkpoints.objects import Gone
+from owners.workspace.checkpoints.recorder import Recorder
+from owners.workspace.checkpoints.scanning import Snapshot, capture
+from owners.workspace.checkpoints.trees import Change, Node
+from owners.workspace.checkpoints.undoing import Plan
+from owners.workspace.sandbox.layout import WORKTREES, installation
+from store.crash import Boundary
+from store.database import Db
+from store.tables import worktrees
+from store.tables.conversation import Session
+from store.tables.worktrees import Worktree
+
+WORKTREES_MAX = 200
+
+INCLUDE_FILE = ".worktreeinclude"
+# These come too, whatever that file lists, so that the agent is told the same.
+INSTRUCTIONS = ("AGENTS.md", "CLAUDE.md", "**/.agents/skills/**", "**/.claude/skills/**")
+INCLUDED_BY_DEFAULT = ".env\n.env.*"
+
+RECORD = Boundary("worktree.record")
+
+_CHECK_OUT = """set -e
+git() {{ command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }}
+commit=$(git rev-parse -q --verify {head}^{{commit}}) || {{ echo it has no commit yet; exit 1; }}
+git update-ref {branch} "$commit"
+git symbolic-ref HEAD {branch}
+git -c core.fsync=all reset -q --hard
+echo "at $commit"
+"""
+
+log = logging.getLogger(__name__)
+
+
+def _refusal(detail: str) -> Refusal:
+    return Refusal("conflict", "worktree_failed", f"No worktree was made: {detail}")
+
+
+def _moved(changes: Sequence[Change], source: str, target: str) -> list[Change]:
+    return [change._replace(path=target + change.path.removeprefix(source)) for change in changes]
+
+
+def _link_up(made: Worktree) -> None:
+    """As gitrepository-layout(5) has it. `git worktree add` would need to write outside."""
+    name, top = os.path.basename(made.top), Path(made.top)
+    top.parent.mkdir(mode=0o700, exist_ok=True)
+    Path(made.workspace).mkdir(parents=True)
+    (top / ".git").write_text(f"gitdir: {made.store}/worktrees/{name}\n")
+    texts = {"HEAD": "ref: refs/heads/.invalid", "commondir": "../..", "gitdir": f"{top}/.git"}
+    with folders.opened(made.store) as store, suppress(FileExistsError):
+        os.mkdir("worktrees", dir_fd=store)
+    with folders.opened(f"{made.store}/worktrees") as parent:
+        os.mkdir(name, dir_fd=parent)
+    with folders.opened(f"{made.store}/worktrees/{name}") as own:
+        if os.path.isdir(f"{made.store}/reftable"):
+            os.mkdir("reftable", dir_fd=own)
+        else:
+            texts["HEAD"] = f"ref: refs/heads/{made.branch}"
+        for file, text in texts.items():
+            restoring.write_file(own, file, [f"{text}\n".encode()], 0o644)
+
+
+class Worktrees:
+    def __init__(
+        self,
+        checkpoints: Checkpoints,
+        run: Callable[[str, str, str], Awaitable[ToolResult]],
+    ) -> None:
+        """`run` takes a session's ID, a workspace and a command, and runs that in the sandbox."""
+        self._checkpoints, self._run = checkpoints, run
+        self._store, self._objects = checkpoints.store, checkpoints.objects
+        self._folder = Path(checkpoints.home, WORKTREES)
+        self._making: dict[str, trio.Event] = {}
+
+    @asynccontextmanager
+    async def made_for(self, session_id: str, origin: str) -> AsyncIterator[Worktree]:
+        """It is swept away afterwards, unless the session's creation has marked it as used."""
+        while session_id in self._making:
+            await self._making[session_id].wait()
+        self._making[session_id] = trio.Event()
+        try:
+            known = await self._store.read(lambda db: worktrees.find(db, session_id))
+            if known and known.state != "used":
+                await self._remove(known)
+            with self._checkpoints.in_use():
+                is_used = known and known.state == "used"
+                made = known if known and is_used else await self._make(session_id, origin)
+            yield made
+        finally:
+            self._making.pop(session_id).set()
+
+    async def _make(self, session_id: str, origin: str) -> Worktree:
+        def record(db: Db) -> Worktree:
+            if len(worktrees.every(db)) >= WORKTREES_MAX:
+                raise _refusal(f"there are {WORKTREES_MAX}. Delete some of their sessions.")
+            where = top, top + origin.removeprefix(scope.top), origin
+            project, branch = worktrees.project_of(db, origin), f"creche/{mark}"
+            worktrees.put(
+                db, made := Worktree(session_id, "making", *where, project, scope.store, branch)
+            )
+            return made
+
+        source = await self._snapshot(origin)
+        if not (scope := source.scope).store:
+            raise _refusal(f"{origin} is in no git repository. Run `git init` there, and commit.")
+        mark = hashlib.sha256(session_id.encode()).hexdigest()[:10]
+        name = re.sub(r"[^\w-]|-[0-9a-f]{10}$", "", os.path.basename(scope.top), flags=re.ASCII)
+        top = str(self._folder / f"{name[:40]}-{mark}")
+        made = await self._store.write(RECORD, record)
+        await self._checkpoints.in_thread(origin, partial(_link_up, made))
+        is_linked = scope.own != scope.store
+        head = (
+            f"worktrees/{os.path.basename(scope.own)}/HEAD" if is_linked else "main-worktree/HEAD"
+        )
+        command = _CHECK_OUT.format(head=shlex.quote(head), branch=f"refs/heads/{made.branch}")
+        done = await self._run(session_id, top, command)
+        if not (found := done.status == "ok" and re.search(r"(?m)^at ([0-9a-f]+)$", done.output)):
+            raise _refusal(done.output.strip())
+        await self._checkpoints.in_thread(top, partial(self._copy_included, source, made))
+        first = await self._snapshot(made.workspace)
+        made = evolve(made, first_commit=found[1], applied=first.root.digest)
+        await self._store.write(RECORD, lambda db: worktrees.put(db, made))
+        return made
+
+    def _copy_included(self, source: Snapshot, made: Worktree) -> None:
+        top = source.scope.top
+        listed = os.fsdecode(gitdata.read(f"{top}/{INCLUDE_FILE}")) or INCLUDED_BY_DEFAULT
+        rules = coverage.patterns(
+            top, "\n".join([listed, *INSTRUCTIONS, *map(str.lower, INSTRUCTIONS)])
+        )
+
+        def is_listed(path: str) -> bool:
+            above = (each for each in folders.above(path) if each.startswith(f"{top}/"))
+            is_in_one = any(coverage.is_ignored(rules, each, is_folder=True) for each in above)
+            return is_in_one or coverage.is_ignored(rules, path, is_folder=False)
+
+        Path(made.workspace).mkdir(parents=True, exist_ok=True)
+        everything = history.work_files(
+            trees.compare(self._objects, source.root, None), source.scope
+        )
+        wanted = _moved([each for each in everything if is_listed(each.path)], top, made.top)
+        steps, in_the_way = restoring.plan(self._objects, wanted, overwrites=False)
+        clear = [s for s in steps if not any(folders.is_within(s.path, p) for p in in_the_way)]
+        try:
+            restoring.carry_out(self._objects, clear, is_wary=True)
+        except restoring.Stuck as error:
+            raise _refusal(f"{error}.") from None
+
+    async def _snapshot(self, workspace: str) -> Snapshot:
+        return await self._checkpoints.alone(workspace, Recorder.snapshot)
+
+    def _unapplied(self, made: Worktree, now: Snapshot) -> list[Change]:
+        scope, first = Scope(made.workspace, made.top), trees.root(made.applied)
+        old, new = (trees.find(self._objects, each, made.workspace) for each in (first, now.root))
+        changes = trees.compare(self._objects, old, new, made.workspace) if new else ()
+        return [c for c in changes if not scope.store_of(c.path) and c.gap != coverage.REBUILT]
+
+    async def apply(self, session_id: str, apply_id: str, by: Session | None = None) -> Json:
+        """`by` is the parent that asks, whose changes these then are."""
+
+        async def plan(recorder: Recorder) -> Plan:
+            latest = await self._store.read(lambda db: worktrees.at(db, owner.workspace)) or made
+            now = await self._snapshot(made.workspace)
+            scope = (recorder.latest or await recorder.snapshot()).scope
+            return await recorder.in_thread(partial(self._plan, latest, now, scope, by is not None))
+
+        owner = await self._checkpoints.owner(session_id)
+        if (found := await self._store.read(lambda db: worktrees.at(db, owner.workspace))) is None:
+            detail = "That session has no worktree: its work is in its folder already."
+            raise Refusal("conflict", "no_worktree", detail)
+        made = found
+        if by and by.active_workspace != made.origin:
+            raise Refusal(
+                "conflict", "no_worktree", "Its worktree is of a workspace that you have left."
+            )
+        target = made.origin if await trio.Path(made.origin).is_dir() else made.project
+        return await self._checkpoints.restore(
+            apply_id, "apply", owner, target, plan, by.id if by else ""
+        )
+
+    def _plan(self, made: Worktree, now: Snapshot, scope: Scope, is_for_agent: bool) -> Plan:
+        changes = _moved(self._unapplied(made, now), made.workspace, scope.workspace)
+        fenced = [os.path.realpath(each) for each in installation()] if is_for_agent else []
+        fenced = [each for each in (*fenced, self._checkpoints.home) if each != scope.workspace]
+        fenced = [each for each in fenced if folders.is_within(each, scope.workspace)]
+        for change in changes:
+            if any(folders.is_within(change.path, each) for each in fenced):
+                detail = f"Nothing was changed, since {change.path} is creche's own."
+                raise Refusal("conflict", "apply_conflict", detail)
+        left = {change.path: change.gap for change in changes if change.gap}
+        wanted = [change.reversed() for change in changes if not change.gap]
+        steps = undoing.steps_for(self._objects, "apply", wanted, scope)
+        outcome = undoing.outcome(steps, scope, left) | {"from": made.workspace}
+        # While anything is left behind, the worktree goes on counting as unapplied.
+        return Plan(scope, steps, made.applied if left else now.root.digest, outcome)
+
+    async def require_applied(self, session_ids: Collection[str]) -> None:
+        """Before those sessions are deleted."""
+        for made in await self._store.read(lambda db: worktrees.left_by(db, session_ids)):
+            now = await self._snapshot(made.workspace)
+            scope, look = Scope(made.workspace, made.top), partial(self._unapplied, made, now)
+            try:
+                changes = await self._checkpoints.in_thread(made.top, look)
+                paths = [c.path for c in changes if c.gap or c.node.kind != "folder"]
+            except Gone:
+                paths = [made.workspace]
+            if paths:
+                more = f", and {len(paths) - 1} more" if paths[1:] else ""
+                detail = (
+                    f"The worktree {made.top} holds work that has not been applied: "
+                    f"{history.shown(paths[0], scope)}{more}. Apply it, or discard it."
+                )
+                raise Refusal("conflict", "unapplied_work", detail)
+
+    async def sweep(self) -> None:
+        for made in await self._store.read(worktrees.every):
+            if made.state != "used" and made.id not in self._making:
+                self._making[made.id] = trio.Event()
+                try:
+                    now = await self._store.read(partial(worktrees.find, worktree_id=made.id))
+                    if now and now.state != "used":
+                        await self._remove(now)
+                except REFUSALS as error:
+                    log.warning("The worktree %s stays until the next sweep: %s", made.top, error)
+                finally:
+                    self._making.pop(made.id).set()
+
+    async def _remove(self, made: Worktree) -> None:
+        def remove() -> None:
+            folders.remove(Path(made.top))
+            with suppress(OSError), folders.opened(f"{made.store}/worktrees") as parent:
+                shutil.rmtree(os.path.basename(made.top), dir_fd=parent)
+            path = f"{made.store}/{(ref := f'refs/heads/{made.branch}')}"
+            tip = capture(self._objects, path, Node("ref", note=ref))
+            if tip and made.first_commit in ("", tip.digest):  # A branch with commits stays.
+                log_path = f"{made.store}/logs/{ref}"
+                steps = [
+                    Change(path, tip, None),
+                    Change(log_path, capture(self._objects, log_path), None),
+                ]
+                with suppress(restoring.Stuck):
+                    restoring.carry_out(self._objects, steps, is_wary=True)
+
+        await self._checkpoints.in_thread(made.top, remove)
+        await self._store.write(RECORD, lambda db: worktrees.remove(db, made.id))

@@ -1,0 +1,90 @@
+"""The git worktrees that creche has made. A row outlasts its session until the folder has gone."""
+
+from collections.abc import Collection
+from typing import Literal
+
+from attrs import frozen
+
+from store import rows
+from store.database import Db
+from store.migrations import Schema
+from store.tables.conversation import Checkout
+
+SCHEMA = Schema(
+    "worktrees",
+    [
+        [
+            """CREATE TABLE worktrees (
+                id TEXT PRIMARY KEY, state TEXT NOT NULL, top TEXT NOT NULL,
+                workspace TEXT NOT NULL, origin TEXT NOT NULL, project TEXT NOT NULL,
+                store TEXT NOT NULL, branch TEXT NOT NULL,
+                first_commit TEXT NOT NULL, applied TEXT NOT NULL
+            )""",
+            "CREATE UNIQUE INDEX worktrees_by_workspace ON worktrees (workspace)",
+        ]
+    ],
+)
+
+
+@frozen
+class Worktree:
+    id: str
+    """That of the session that it was made for."""
+    state: Literal["making", "used", "discarded"]
+    top: str
+    workspace: str
+    origin: str
+    """The workspace that it was made from, and is applied to."""
+    project: str
+    """The same, or if that is a worktree too, the first of their line."""
+    store: str
+    branch: str
+    first_commit: str = ""
+    applied: str = ""
+    """Its checkpoint as of its making, or of the last apply."""
+
+
+def put(db: Db, worktree: Worktree) -> None:
+    remove(db, worktree.id)
+    rows.insert(db, "worktrees", worktree)
+
+
+def update(db: Db, worktree_id: str, **columns: object) -> None:
+    rows.update(db, "worktrees", worktree_id, **columns)
+
+
+def remove(db: Db, worktree_id: str) -> None:
+    db.execute("DELETE FROM worktrees WHERE id = ?", [worktree_id])
+
+
+def every(db: Db) -> list[Worktree]:
+    return rows.select(db, Worktree, "SELECT * FROM worktrees")
+
+
+def find(db: Db, worktree_id: str) -> Worktree | None:
+    return rows.select_one(db, Worktree, "SELECT * FROM worktrees WHERE id = ?", [worktree_id])
+
+
+def at(db: Db, workspace: str) -> Worktree | None:
+    return rows.select_one(db, Worktree, "SELECT * FROM worktrees WHERE workspace = ?", [workspace])
+
+
+def checkout_at(db: Db, workspace: str) -> Checkout | None:
+    return Checkout(found.branch, found.project) if (found := at(db, workspace)) else None
+
+
+def project_of(db: Db, workspace: str) -> str:
+    return found.project if (found := at(db, workspace)) else workspace
+
+
+def left_by(db: Db, session_ids: Collection[str]) -> list[Worktree]:
+    """Those that these sessions made or work in, and that no other does."""
+    sql = """SELECT id FROM sessions WHERE id = :id OR workspace = :top
+        OR substr(workspace, 1, length(:top) + 1) = :top || '/'"""
+    return [
+        each
+        for each in every(db)
+        if each.state == "used"
+        and (users := {row["id"] for row in db.execute(sql, {"id": each.id, "top": each.top})})
+        and users.issubset(session_ids)
+    ]

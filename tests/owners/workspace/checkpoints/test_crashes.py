@@ -1,0 +1,98 @@
+"""A crash loses no checkpoint, and leaves no undo half done."""
+
+import errno
+import os
+
+import pytest
+
+from owners.workspace.checkpoints import restoring
+from tests.support.api import new_id
+from tests.support.changes import attempt, changed, changes, refusal, restore, state, work
+from tests.support.crashes import named
+from tests.support.sandbox import plant
+
+FILES = {"a": "a", "b/c": "c", "d": "d"}
+RUIN = "rm -r a b; echo new > b; mkdir a; touch a/e"
+
+
+@pytest.fixture
+async def start(spawned, model, workspace):
+    async def start(point=None):
+        await (api := await spawned.start(CRECHE_CRASH_AT=point or "")).use_model(model.url)
+        plant(workspace, FILES)
+        return await api.create(workspace)
+
+    return start
+
+
+@pytest.mark.parametrize("is_edited", [True, False])
+async def test_a_cut_call_can_be_undone_and_what_came_after_the_crash_is_left(
+    start, spawned, model, workspace, home, gate, is_edited
+):
+    session = await start()
+    before = state(workspace)
+    await session.send("go")
+    await (await model.asked()).call(("shell", {"command": f"{RUIN}; {gate.command}"}))
+    await gate.reached()
+    await spawned.kill()
+    if is_edited:
+        last = max(path.lstat().st_ctime_ns for path in workspace.rglob("*"))
+        os.utime(home / "checkpoints/heartbeat", ns=(0, last - 1_500_000_000))
+        while (
+            plant(workspace / "a", {"mine": ""})
+            or (workspace / "a/mine").stat().st_ctime_ns <= last
+        ):
+            pass
+    await spawned.start()
+    if is_edited:
+        assert {f["path"] for f in (await changes(session))["files"] if f["doubt"]} == {"a/mine"}
+        (workspace / "a/mine").unlink()
+    await restore(session)
+    assert state(workspace) == before
+
+
+@pytest.mark.parametrize("point", named("checkpoint.content", "checkpoint.cut"))
+async def test_no_call_runs_before_its_checkpoint_is_on_disk(
+    start, spawned, model, workspace, point
+):
+    session = await start(point)
+    before = state(workspace)
+    await session.send("go")
+    await (await model.asked()).call(("shell", {"command": RUIN}))
+    await spawned.wait()
+    await spawned.start()
+    assert state(workspace) == before and await changed(session) == {}
+
+
+@pytest.mark.parametrize(
+    "point",
+    ["restore.step.after:4", "restore.step.before:7", *named("restore.begin", "restore.finish")],
+)
+async def test_an_undo_is_whole_or_not_at_all(start, spawned, model, workspace, point):
+    session = await start(point)
+    before, undo_id = state(workspace), new_id()
+    await work(session, model, RUIN)
+    after = state(workspace)
+    with pytest.raises(Exception):  # noqa: B017
+        await attempt(session, "undo", undo_id)
+    await spawned.wait()
+    await spawned.start()
+    is_undone = not await changed(session)
+    assert is_undone == (point != "restore.begin.before")
+    assert state(workspace) == (before if is_undone else after)
+    assert (await attempt(session, "undo", undo_id)).status == 200 and state(workspace) == before
+
+
+async def test_one_that_cannot_be_finished_is_put_back(session, model, workspace, monkeypatch):
+    plant(workspace, FILES)
+    await work(session, model, RUIN)
+    after, real = state(workspace), restoring.write_file
+
+    def write_file(parent, name, *rest):
+        if name == "c":
+            raise OSError(errno.ENOSPC, "No space left")
+        real(parent, name, *rest)
+
+    monkeypatch.setattr(restoring, "write_file", write_file)
+    assert "b/c could not be written: No space left. Nothing" in await refusal(session)
+    assert state(workspace) == after and await changed(session)

@@ -1,0 +1,160 @@
+"""Work in a worktree of its own, and bringing it home."""
+
+import pytest
+import trio
+
+from tests.support.api import new_id
+from tests.support.changes import changed, changes, refusal, restore, state, work
+from tests.support.crashes import named
+from tests.support.policy import set_policy
+from tests.support.sandbox import git, make_repository, plant
+
+GIT = "git -c user.name=A -c user.email=a@example.com"
+LINES = "".join(f"line {number}\n" for number in range(30))
+
+
+@pytest.fixture(autouse=True)
+def repository(workspace):
+    plant(make_repository(workspace), {"a": LINES, "part/b": "b", ".gitignore": ".env\n*.local"})
+    git(workspace, "add", ".")
+    git(workspace, "commit", "-m", "second")
+
+
+def branches(folder):
+    return git(folder, "branch", "--format=%(refname:short)", "--list", "creche/*").split()
+
+
+async def remove(session, **query):
+    headers = {"If-Match": (await session.configuration())[1]}
+    query |= {"view": "configuration"}
+    return await session.api.request("DELETE", session.path, None, headers, **query)
+
+
+async def until_none(api, workspace):
+    while "creche/" in git(workspace, "worktree", "list"):
+        await api.get("/server")
+
+
+async def test_five_agents_work_at_once_and_each_result_applies_alone(api, model, workspace):
+    async def agent(number):
+        sessions[number] = session = await api.create(workspace, worktree=True)
+        edit = f"sed -i 's/line {number * 5}$/agent {number}/' a; touch made-{number}"
+        await work(session, model, f"{edit}; git add .; {GIT} commit -qm {number}")
+
+    sessions, before = {}, state(workspace)
+    async with trio.open_nursery() as nursery:
+        for number in range(5):
+            nursery.start_soon(agent, number)
+    assert state(workspace) == before and git(workspace, "status", "--short") == ""
+    for number, session in sessions.items():
+        done = await restore(session, "apply")
+        assert [file["path"] for file in done["files"]] == ["a", f"made-{number}"]
+        assert (await restore(session, "apply"))["file_count"] == 0
+    assert (workspace / "a").read_text().count("agent") == 5
+    await restore(sessions[0])
+    subjects = {git(workspace, "log", "-1", "--format=%s", each) for each in branches(workspace)}
+    assert subjects == {"second\n", "1\n", "2\n", "3\n", "4\n"}
+
+
+async def test_it_is_the_same_project_with_its_listed_files(
+    sandbox, api, session, model, workspace
+):
+    plant(workspace, {".env": "KEY=1", "x.local": "", "AGENTS.md": "Be brief.", "a": "dirty"})
+    item = "work", {"action": "create", "title": "Shared"}
+    await work(session, model, "echo warm > ~/cache", item)
+    apart = await api.create(workspace, worktree=True)
+    read = await apart.read()
+    assert read["worktree"] == {"branch": branches(workspace)[0], "project": str(workspace)}
+    assert apart.id in await api.listed(workspace=str(workspace))
+    command = f"cat .env ~/cache; ls -A; head -1 a; git branch --show-current; cat {workspace}/a"
+    told, items = await work(apart, model, command, ("work", {"action": "list"}))
+    names = [".env", ".git", ".gitignore", "AGENTS.md", "a", "part"]
+    assert sorted(told.split()[:10]) == sorted(
+        ["KEY=1warm", *names, "line", "0", *branches(workspace)]
+    )
+    assert "dirty" not in told and "Shared" in items
+    await apart.send("hello")
+    assert "Be brief." in (await model.asked()).said("system")[0]
+    plant(workspace, {".worktreeinclude": "*.local"})
+    [told] = await work(await api.create(workspace, worktree=True), model, "ls -A")
+    assert "x.local" in told and ".env" not in told
+
+
+async def test_a_conflict_changes_nothing_and_deletion_spares_unapplied_work(api, model, workspace):
+    session = await api.create(workspace / "part", worktree=True)
+    await work(session, model, "echo its > b; touch c")
+    assert list(await changed(session)) == ["part/b", "part/c"]
+    plant(workspace, {"part/b": "mine"})
+    before = state(workspace)
+    assert "in the way in part/b" in await refusal(session, "apply") and state(workspace) == before
+    assert "not been applied: part/b, and 1 more" in (await remove(session)).json["detail"]
+    assert (await api.get("/storage"))["files"]["totals"]["worktree_bytes"] > 0
+    fork = await session.fork("c1")
+    assert (await remove(session)).status == 200 and (await remove(fork)).status == 409
+    assert (await remove(fork, discard="true")).status == 200
+    await until_none(api, workspace)
+    while branches(workspace):
+        await api.get("/server")
+
+
+async def test_a_branch_with_commits_outlasts_its_worktree(api, model, workspace):
+    session = await api.create(workspace, worktree=True)
+    await work(session, model, f"touch c; git add c; {GIT} commit -qm its")
+    await restore(session, "apply")
+    assert (await remove(session)).status == 200
+    await until_none(api, workspace)
+    assert git(workspace, "log", "-1", "--format=%s", *branches(workspace)) == "its\n"
+
+
+async def test_a_parent_applies_its_childs_and_can_undo_that(session, model, workspace):
+    sent = await session.send("go")
+    spawn = "spawn_agent", {"name": "helper", "task": "the task", "worktree": True}
+    named = {"name": "helper"}
+    await (await model.asked()).call(spawn, ("wait_agent", named), ("apply_agent", named))
+    await (await model.asked("the task")).call(("shell", {"command": "touch c"}))
+    request = await model.asked("the task")
+    assert not (workspace / "c").exists()
+    await request.answer("Done.")
+    request = await model.asked()
+    assert request.said("tool")[-1] == "added c"
+    await request.answer("Done.")
+    await session.settled(sent)
+    assert [(f["path"], f["doubt"]) for f in (await changes(session))["files"]] == [("c", None)]
+    await restore(session)
+    assert not (workspace / "c").exists()
+
+
+async def test_the_repositorys_programs_and_links_reach_nothing_outside(
+    sandbox, api, workspace, user_home
+):
+    plant(workspace, {".git/hooks/post-checkout": f"#!/bin/sh\ntouch {user_home}/ran"})
+    plant(workspace, {".git/info/attributes": "* filter=evil"})
+    git(workspace, "config", "filter.evil.smudge", f"touch {user_home}/ran; cat")
+    await api.create(workspace, worktree=True)
+    assert not (user_home / "ran").exists()
+    (workspace / ".git/objects").rename(user_home / "others")
+    (workspace / ".git/objects").symlink_to(user_home / "others")
+    assert (await api.put_session(new_id(), workspace, worktree=True)).status == 409
+
+
+async def test_without_a_commit_or_the_right_there_is_none(api, session, elsewhere, home):
+    async def why():
+        return (await api.put_session(new_id(), elsewhere, worktree=True)).json["detail"]
+
+    assert "is in no git repository" in await why()
+    git(elsewhere, "init")
+    assert "no commit yet" in await why() and not list(home.glob("worktrees/*"))
+    assert "no_worktree" in await refusal(session, "apply")
+    await set_policy(session, sandbox_read_only=True)
+    assert "read-only" in (await session.put_child("a", worktree=True)).json["detail"]
+
+
+@pytest.mark.parametrize("point", ["worktree.record.after:2", *named("worktree.record")])
+async def test_a_crash_leaves_none_half_made(spawned, model, workspace, point):
+    await (api := await spawned.start(CRECHE_CRASH_AT=point)).use_model(model.url)
+    with pytest.raises(Exception):  # noqa: B017
+        await api.put_session(session_id := new_id(), workspace, worktree=True)
+    await spawned.wait()
+    await until_none(api := await spawned.start(), workspace)
+    session = api.created(await api.put_session(session_id, workspace, worktree=True))
+    assert await work(session, model, "cat part/b") == ["b"] and len(branches(workspace)) == 1
