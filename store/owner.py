@@ -25,6 +25,9 @@ BATCH_JOBS_MAX = 64
 READERS_MAX = 4
 UNCHECKED_SECONDS_MAX = 1.0
 
+SWEEP = Boundary("store.sweep")
+"""For removing what has expired. To lose such a commit only puts that off."""
+
 _CLOSED = "The store has closed. Retry when the daemon is back."
 
 

@@ -14,9 +14,8 @@ from owners.session.spool import Spool
 from owners.workspace.folders import remove
 from owners.workspace.handle import Workspaces
 from store import database
-from store.crash import Boundary
 from store.database import Db
-from store.owner import Store
+from store.owner import SWEEP, Store
 from store.tables import approvals, conversation, images, operations, requests, search
 
 log = logging.getLogger(__name__)
@@ -26,8 +25,6 @@ OUTPUT_KEPT_SECONDS = 14 * 24 * 3600
 ROWS_PER_COMMIT_MAX = 500
 IMAGES_PER_COMMIT_MAX = 10
 PAGES_PER_COMMIT_MAX = 1000
-
-SWEEP = Boundary("store.sweep")
 
 
 class Sweeper:

@@ -45,12 +45,14 @@ INCLUDED_BY_DEFAULT = ".env\n.env.*"
 
 RECORD = Boundary("worktree.record")
 
+# Without the sync, a file that a power cut had emptied would pass for the agent's work.
 _CHECK_OUT = """set -e
 git() {{ command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }}
 commit=$(git rev-parse -q --verify {head}^{{commit}}) || {{ echo it has no commit yet; exit 1; }}
 git update-ref {branch} "$commit"
 git symbolic-ref HEAD {branch}
-git -c core.fsync=all reset -q --hard
+git reset -q --hard
+sync -f . "$(git rev-parse --git-dir)" 2>/dev/null || sync
 echo "at $commit"
 """
 

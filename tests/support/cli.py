@@ -35,9 +35,9 @@ class Command:
 
     @property
     def progress(self):
-        """Stderr without its closing line of totals, or a notice that depends on the machine."""
+        """Stderr without its closing lines of totals, or a notice that depends on the machine."""
         notice = r"^creche: Tools .*\n(.*\n){0,4}?To hide this: creche dismiss sandbox-.*\n"
-        return re.sub(rf"(?m){notice}|^Used so far: .*\n\Z", "", self.err)
+        return re.sub(rf"(?m){notice}|^Used so far: .*\n(Changed .*\n)?\Z", "", self.err)
 
     @property
     def session_id(self):

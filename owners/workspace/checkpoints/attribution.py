@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from attrs import frozen
 
 from owners.workspace.checkpoints import coverage
-from owners.workspace.checkpoints.gitdata import Scope
+from owners.workspace.checkpoints.gitdata import DERIVED, Scope
 from owners.workspace.checkpoints.trees import Change, is_a
 from owners.workspace.folders import above, is_within
 from store.tables.checkpoints import Span
@@ -23,6 +23,7 @@ def worth_keeping(
     new = {change.path for change in changes if change.before is None}
     for change in changes:
         store, name = scope.store_of(change.path), change.path.removeprefix(f"{scope.store}/")
+        is_lost = not change.after or change.path.startswith(f"{store}/objects/")
         if change.gap in (coverage.REBUILT, coverage.OURS) and change.after:
             continue
         if (
@@ -34,7 +35,7 @@ def worth_keeping(
         elif scope.is_state(change.path):
             if not (change.after and name in others_branches):
                 yield change
-        elif change.before and (not change.after or change.path.startswith(f"{store}/objects/")):
+        elif change.before and is_lost and not DERIVED.search(change.path):
             yield change._replace(is_data=True)
 
 

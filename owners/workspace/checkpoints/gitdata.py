@@ -17,8 +17,9 @@ from owners.workspace.sandbox.git import find_repository
 METADATA_BYTES_MAX = 128 * 2**20
 
 PACKED = "packed-refs"
+PASSING = re.compile(r"\.lock$|^tmp_(obj|pack|idx)|^gc\.pid$")
 # Git makes these again, and an old one would be in its way.
-PASSING = re.compile(r"\.lock$|^tmp_|^gc\.(pid|log)$|^(commit-graph|multi-pack-index|fsmonitor)")
+DERIVED = re.compile(r"/objects/(info/|pack/multi-pack-index)(?!alternates)")
 
 _OF_A_CHECKOUT = re.compile(
     r"HEAD|index|(MERGE|CHERRY_PICK|REVERT)_(HEAD|MSG|MODE)|(rebase-\w+|sequencer|reftable)(/.*)?"

@@ -26,9 +26,8 @@ from owners.workspace.checkpoints.trees import Change
 from owners.workspace.checkpoints.undoing import Plan, Undo
 from owners.workspace.creche_kernel import digests
 from owners.workspace.threads import LOOK_SECONDS_MAX, Shares
-from store.crash import Boundary
 from store.database import Db
-from store.owner import Store
+from store.owner import SWEEP, Store
 from store.tables import checkpoints, conversation, families, operations, worktrees
 from store.tables.checkpoints import Restore
 from store.tables.conversation import Session
@@ -46,7 +45,6 @@ COLLECTION_WAIT_SECONDS_MAX = 60.0
 THREADS_PER_FOLDER_MAX = 4
 THREADS_PER_DISK_MAX = 8
 
-FORGET = Boundary("checkpoint.forget")
 
 log = logging.getLogger(__name__)
 
@@ -333,7 +331,7 @@ class Checkpoints:
             recorder.latest = recorder.latest if recorder.open else None
         before: int | None = self.clock() - KEPT_MS
         while before is not None:
-            await self.store.write(FORGET, partial(checkpoints.forget_before, at=before))
+            await self.store.write(SWEEP, partial(checkpoints.forget_before, at=before))
             if not await self._collect():
                 return
             if await self.in_thread(self.home, self.objects.size) <= TOTAL_BYTES_MAX:

@@ -3,13 +3,14 @@
 It has a database of its own, so that copying a workspace holds up no commit and fills no backup.
 """
 
-import io
 import json
 import sqlite3
 import threading
 import zlib
 from collections.abc import Collection, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from store.crash import Boundary
 from store.files import Displaced, Held, sync_directory
 
 UNSAVED_BYTES_MAX = 8 * 2**20
+COMPRESSING_THREADS_MAX = 2
 DELETIONS_PER_COMMIT_MAX = 2000
 
 SAVE = Boundary("checkpoint.content")
@@ -42,7 +44,8 @@ class Objects:
         """During a collection, all that has been put since it began."""
         self._lock, self._held = threading.RLock(), Held()
         self._db: database.Db | None = None
-        self._unsaved: dict[str, bytes] = {}
+        self._unsaved: dict[str, tuple[bytes, bool]] = {}
+        """Each chunk, and whether it is compressed already."""
         self._unsaved_bytes = 0
 
     @contextmanager
@@ -62,7 +65,7 @@ class Objects:
         return "".join(self._put(chunk, is_packed) for chunk in chunks)
 
     def put(self, content: bytes) -> str:
-        return self.put_chunks(digests.chunks(io.BytesIO(content)))
+        return self.put_chunks(digests.chunks(content))
 
     def put_json(self, value: object) -> str:
         """The standard encoder, since a file's name may hold lone surrogates."""
@@ -72,9 +75,9 @@ class Objects:
         for name in digests.split(digest):
             with self._using() as db:
                 row = db.execute("SELECT data FROM objects WHERE name = ?", [name]).fetchone()
-                data = row[0] if row else self._unsaved.get(name, b"")
+                unsaved = self._unsaved.get(name)
             try:
-                yield zlib.decompress(data)
+                yield unsaved[0] if unsaved else zlib.decompress(row[0] if row else b"")
             except zlib.error:
                 raise Gone from None
 
@@ -119,21 +122,26 @@ class Objects:
             if self.spared is not None:
                 self.spared.add(name)
             sql = "SELECT 1 FROM objects WHERE name = ?"
-            if name in self._unsaved or db.execute(sql, [name]).fetchone():
-                return name
-        data = zlib.compress(chunk, 0 if is_packed else 1)
-        with self._lock:
-            self._unsaved[name] = data
-            self._unsaved_bytes += len(data)
-            if self._unsaved_bytes > UNSAVED_BYTES_MAX:
-                self._save()
+            if not (name in self._unsaved or db.execute(sql, [name]).fetchone()):
+                self._unsaved[name] = chunk, is_packed
+                self._unsaved_bytes += len(chunk)
+                if self._unsaved_bytes > UNSAVED_BYTES_MAX:
+                    self._save()
         return name
 
     def _save(self) -> None:
-        if self._unsaved:
+        def compress(names: list[str]) -> list[tuple[str, bytes]]:
+            chunks = map(self._unsaved.__getitem__, names)
+            return [*zip(names, (zlib.compress(c, 0 if p else 1) for c, p in chunks), strict=True)]
+
+        if names := sorted(self._unsaved):
+            parts = COMPRESSING_THREADS_MAX if self._unsaved_bytes > digests.CHUNK_BYTES else 1
+            with ThreadPoolExecutor() as pool:  # Which starts no thread until it is given work.
+                others = pool.map(compress, [names[n::parts] for n in range(1, parts)])
+                rows = [*compress(names[::parts]), *chain.from_iterable(others)]
             with self._using() as db, SAVE:
                 db.execute("BEGIN IMMEDIATE")
-                db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?)", self._unsaved.items())
+                db.executemany("INSERT OR IGNORE INTO objects VALUES (?, ?)", rows)
                 db.execute("COMMIT")
             self._unsaved, self._unsaved_bytes = {}, 0
 

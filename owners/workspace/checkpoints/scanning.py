@@ -91,7 +91,8 @@ def _store_file(objects: Objects, name: str, parent: int, *, is_packed: bool = F
     with open(os.open(name, _FILE, dir_fd=parent), "rb") as file:
         if not stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
             raise FileNotFoundError(name)
-        chunks = islice(digests.chunks(file), status.st_size // digests.CHUNK_BYTES + 1)
+        size, step = status.st_size, digests.CHUNK_BYTES  # No more, even if it is still growing.
+        chunks = filter(None, (file.read(min(step, size - at)) for at in range(0, size, step)))
         return Node("file", status.st_mode & 0o777, objects.put_chunks(chunks, is_packed=is_packed))
 
 
@@ -132,7 +133,9 @@ class Scan:
         self._folders: dict[str, _Folder] = {}
         self._parsed: dict[str, tuple[int | None, Any]] = {}
         self._gaps: dict[str, str] = {}
-        self._of_files, self._of_stores = (_Budget(coverage.FILES_MAX, coverage.BYTES_MAX) for _ in range(2))
+        self._of_files, self._of_stores = (
+            _Budget(coverage.FILES_MAX, coverage.BYTES_MAX) for _ in range(2)
+        )
         self._settled = time.time_ns() - SETTLED_NS
         self._deadline = time.monotonic() + coverage.SCAN_SECONDS_MAX
         disk = shutil.disk_usage(home)

@@ -8,7 +8,7 @@ from attrs import Factory, frozen
 from owners.common.refusal import Refusal
 from owners.common.shapes import Json
 from owners.workspace.checkpoints import history, restoring, trees
-from owners.workspace.checkpoints.gitdata import Scope
+from owners.workspace.checkpoints.gitdata import DERIVED, Scope
 from owners.workspace.checkpoints.history import Done
 from owners.workspace.checkpoints.objects import Objects
 from owners.workspace.checkpoints.trees import Change
@@ -85,7 +85,7 @@ def _lost_objects(objects: Objects, done: Done) -> Iterator[Change]:
     folder = f"{done.scope.store}/objects"
     then = trees.find(objects, trees.root(done.span.tree), folder)
     for change in trees.compare(objects, then, None, folder):
-        if not (change.gap or os.path.lexists(change.path)):
+        if not (change.gap or DERIVED.search(change.path) or os.path.lexists(change.path)):
             yield change._replace(is_data=True)
 
 

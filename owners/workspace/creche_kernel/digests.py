@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import io
 from collections.abc import Iterator
-from typing import BinaryIO
 
 CHUNK_BYTES = 1024 * 1024
 DIGEST_CHARS = 32
@@ -16,13 +14,13 @@ def of_chunk(chunk: bytes) -> str:
     return hashlib.sha256(chunk).hexdigest()[:DIGEST_CHARS]
 
 
-def chunks(file: BinaryIO) -> Iterator[bytes]:
-    return iter(lambda: file.read(CHUNK_BYTES), b"")
+def chunks(content: bytes) -> Iterator[bytes]:
+    return (content[at : at + CHUNK_BYTES] for at in range(0, len(content), CHUNK_BYTES))
 
 
 def of_content(content: bytes) -> str:
     """Those of its chunks, end to end. So a log that grows is not stored anew."""
-    return "".join(map(of_chunk, chunks(io.BytesIO(content))))
+    return "".join(map(of_chunk, chunks(content)))
 
 
 def split(digest: str) -> list[str]:

@@ -13,7 +13,7 @@ from processes import model_server
 from benchmark import isolation, machine, model, rivals
 from benchmark.plan import Plan
 
-PARTS = ("compare", "tools", "growth", "soak", "clients")
+PARTS = ("compare", "tools", "checkpoints", "growth", "soak", "clients")
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"]})

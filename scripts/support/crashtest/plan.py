@@ -29,6 +29,7 @@ CONTROLS = {
         Fault("kill", "conversation", "input.admit.after", 1),
         Promise.CONSUMPTION,
     ),
+    "undo-not-on-record": (Fault("kill", "files", "restore.step.after", 3), Promise.FILES),
     # These three fall amid the queue's admissions.
     "failed-sync-ignored": (Fault("eio", "queue", SYNC, 45), Promise.ADMISSION),
     "full-disk-ignored": (Fault("full", "queue", REQUEST, 15), Promise.ADMISSION),

@@ -24,6 +24,7 @@ class Promise(Enum):
     CONTEXT = "A replaced snapshot is gone, and reading prepares none"
     EXTENSIONS = "Work, due jobs and deliveries are there exactly once"
     TOOLS = "No tool runs twice, or without its approval"
+    FILES = "What a tool did can be undone, and an undo or an apply is whole or absent"
     PROCESSES = "No process outlives the daemon"
     STORAGE = "The database is sound, faults get 503, and each session takes a turn"
 

@@ -12,7 +12,7 @@ from owners.settings import files
 from store import database, migrations, writer
 from store.database import Db
 from store.files import Held
-from store.tables import operations
+from store.tables import checkpoints, operations
 from store.writer import Writer
 
 LATE_COMMIT_SECONDS = 0.3
@@ -98,7 +98,12 @@ def _files_not_checked() -> None:
     Held.check = lambda held: None
 
 
+def _undo_not_on_record() -> None:
+    checkpoints.begun_restores = lambda db, workspace: []
+
+
 SABOTAGE = {
+    "undo-not-on-record": _undo_not_on_record,
     "files-not-checked": _files_not_checked,
     "failed-sync-ignored": _failed_commit_ignored,
     "full-disk-ignored": _failed_commit_ignored,

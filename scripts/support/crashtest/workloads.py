@@ -2,6 +2,8 @@
 
 import hmac
 import json
+import os
+import subprocess
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -355,7 +357,47 @@ def retention(client: Client) -> None:
     client.require(Promise.ADMISSION, again.status == 410, f"an expired ID got {again.status}")
 
 
+def _contents(folder: Path) -> dict[str, str]:
+    """With the branch, as the one part of the repository that the agent moves."""
+    files = [*folder.glob("[!.]*"), *folder.glob("[!.]*/*"), *folder.glob(".[!g]*")]
+    files += folder.glob(".git/refs/heads/main")
+    return {str(f.relative_to(folder)): f.read_text() for f in files if f.is_file()}
+
+
+def files(client: Client) -> None:
+    """This project is on the disk that fails, as a home and a project mostly are on one."""
+
+    def read() -> object:
+        client.rig.get(f"/sessions/{session}/changes")  # which waits for any recovery
+        return _contents(folder)
+
+    def work(session_id: str, command: str) -> None:
+        client.send(session_id, calls(("shell", {"command": f"{command}; sync -f ."})))
+        client.rest()
+
+    def restore(session_id: str, kind: str, outcome: object, body: Json | None = None) -> None:
+        path = f"/sessions/{session_id}/{kind}/{client.new_id()}"
+        client.change(state, outcome, lambda: client.rig.request("PUT", path, body))
+
+    (folder := client.rig.disk.root / "project").mkdir()
+    make = "git init -qb main --template=; mkdir d; echo a > a; echo b > d/b; git add .; "
+    make += "git -c user.name=A -c user.email=a@example.com commit -qm first; echo c > c; sync -f ."
+    subprocess.run(["sh", "-ec", make], cwd=folder, check=True, env={"PATH": os.environ["PATH"]})
+    session, before = client.new_session(folder), _contents(folder)
+    apart = client.create({"kind": "new", "workspace": str(folder), "worktree": True})
+    work(session, "rm -r a d .git/refs/heads/main; echo d > d; echo more >> c")
+    state = client.watch(Promise.FILES, "the project", read)
+    if (after := state.settled) != before:  # or a fault kept the call from running
+        restore(session, "undo", before, {"force": True})
+        restore(session, "redo", after)
+        restore(session, "undo", before, {"force": True})
+    work(apart, "echo new > e; echo more >> a")
+    theirs = _contents(Path(client.get(f"/sessions/{apart}?tail=0")["workspace"]))
+    client.require(Promise.FILES, theirs["d/b"] == "b\n", f"a worktree holds {theirs}")
+    restore(apart, "apply", before | theirs)
+
+
 WORKLOADS: dict[str, Callable[[Client], None]] = {
     each.__name__: each
-    for each in (settings, login, conversation, unattended, retention, family, queue)
+    for each in (settings, login, conversation, unattended, retention, family, queue, files)
 }

@@ -33,6 +33,7 @@ ALLOWED = {
     *("getHookPermission", "patchHookPermission"),
     *("createTicket", "renderMarkdown", "searchTranscripts"),
     *("getSandbox", "listEncounters", "listHomes"),
+    *("getChanges", "getPatch", "undoChanges", "redoChanges", "applyWorktree"),
 }
 KEPT_AWAY = {
     *("shutdownServer", "upgradeKernel", "reloadSession", "getWorkspaces"),

@@ -50,7 +50,7 @@ async def test_a_read_only_session_looks_and_runs_and_changes_nothing(either, wo
     either.set(sandbox_read_only=True, sandbox_writable=[str(workspace)])
     async with either.open() as session:
         assert "first" in await session.ok("shell", command="git log; cp a ~; cp a $TMPDIR")
-        assert "session is read-only" in await session.error("write", path="a", content="")
+        assert "session is read-only" in await session.error("write", path="b", content="")
         for command in ("rm a", "mv a b", "mkdir b", "git tag b", "git config a.b c"):
             await session.error("shell", command=command)
     either.set(sandbox_read_only=False)
