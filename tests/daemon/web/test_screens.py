@@ -14,11 +14,12 @@ from tests.support.browser import (  # noqa: F401
     said,
     submit,
 )
+from tests.support.changes import work
 from tests.support.hooks import Hook
 from tests.support.issuer import Issuer, account_of
 from tests.support.mcp import Scripted
 from tests.support.model import obliging
-from tests.support.sandbox import use_nothing
+from tests.support.sandbox import make_repository, use_nothing
 
 OVERFLOWING = """() => [document.documentElement, ...document.querySelectorAll(".scroll")]
   .filter((node) => node.scrollWidth > node.clientWidth).length"""
@@ -162,6 +163,21 @@ async def test_the_menu_changes_archives_and_deletes_a_session(browser, api, ses
     await choose(page, "Delete…")
     await submit(page, "Delete")
     await expect(names).to_have_count(0)
+    assert (await api.request("GET", session.path)).status == 410
+
+
+async def test_unapplied_work_is_discarded_only_after_a_second_question(
+    browser, api, model, workspace
+):
+    session = await api.create(make_repository(workspace), worktree=True)
+    await work(session, model, "touch a")
+    page = await browser.open(session)
+    await choose(page, "Delete…")
+    await submit(page, "Delete")
+    await expect(second := page.get_by_role("dialog", name="Discard")).to_contain_text("applied: a")
+    assert (await api.request("GET", session.path)).status == 200
+    await press(second, "Delete")
+    await expect(page.get_by_role("dialog")).to_have_count(0)
     assert (await api.request("GET", session.path)).status == 410
 
 

@@ -13,7 +13,7 @@ from PIL import Image
 from daemon.client import lifecycle
 from tests.support.api import Api, Session
 from tests.support.model import call_fragment, images_in, obliging
-from tests.support.sandbox import use_nothing
+from tests.support.sandbox import make_repository, use_nothing
 from tests.support.terminal import (
     ALT_UP,
     BACKSPACE,
@@ -287,6 +287,20 @@ async def test_typed_text_outlives_a_refusal_and_a_hangup(chat, api, workspace, 
     history = home / "chat-history.jsonl"
     assert history.read_text().splitlines() == ['"[Image #1] look"', '"/nonsense"']
     assert stat.S_IMODE(history.stat().st_mode) == 0o600
+
+
+async def test_changes_are_shown_undone_and_redone_in_a_worktree(chat, api, model, workspace):
+    make_repository(workspace)
+    terminal = await chat("--worktree")
+    await terminal.enter("go")
+    await (await model.asked()).call(("shell", {"command": "echo made > a"}))
+    await (await model.asked()).answer("Done.")
+    await terminal.shows("Done.")
+    await terminal.idle()
+    for command, shown in (("/diff", "+made"), ("/undo", "deleted   a"), ("/redo", "added     a")):
+        await terminal.enter(command)
+        await terminal.shows(shown)
+    assert not (workspace / "a").exists()
 
 
 async def test_slash_commands_change_fork_and_resume_sessions(chat, api, model, workspace):
