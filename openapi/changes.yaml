@@ -212,7 +212,7 @@ components:
     Changes:
       type: object
       required: [session_id, root, file_count, added, removed, doubtful_count, files, repository,
-        uncovered, turns]
+        uncovered_count, uncovered, turns]
       properties:
         session_id: {$ref: "#/components/schemas/ID"}
         root: {description: "The top of the repository, or else the workspace.", type: string}
@@ -222,6 +222,7 @@ components:
         doubtful_count: {type: integer}
         files: {$ref: "#/components/schemas/ChangedFiles"}
         repository: {$ref: "#/components/schemas/ChangedFiles"}
+        uncovered_count: {description: How many of `uncovered` are known to have changed., type: integer}
         uncovered: {$ref: "#/components/schemas/PathReasons"}
         turns:
           description: The latest that changed anything, whatever the query.

@@ -21,7 +21,10 @@ def show(
     if found.session_id != session_id:
         screen.aside(f"It shares its workspace, and its changes, with {found.session_id}.")
     if not wording.total(found):
-        screen.aside("No file has changed.")
+        which = f" at {query['path']}" if query.get("path") else ""
+        which += f" in turn {query['turn']}" if query.get("turn") else ""
+        is_off = client.link.get("/policy").get("checkpoints") is False
+        screen.aside(f"No change is on record{which}." + " Checkpoints are off." * is_off)
     elif stat:
         screen.report(*wording.stat(found))
     elif not screen.wants_json:

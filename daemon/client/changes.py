@@ -42,6 +42,7 @@ class Changes:
     doubtful_count: int
     files: list[File]
     repository: list[File]
+    uncovered_count: int
     uncovered: list[Left]
     turns: list[Turn]
 

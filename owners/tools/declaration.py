@@ -45,6 +45,9 @@ class Sighting:
     path: str
     digest: str
     earlier: str | None = None
+    """The digest of what the kernel knows the model to have seen there."""
+    text: str = attrs.field(default="", repr=False)
+    written_at: int = 0
 
 
 @frozen

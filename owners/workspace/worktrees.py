@@ -8,8 +8,7 @@ import logging
 import os
 import re
 import shlex
-import shutil
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -19,9 +18,19 @@ from attrs import evolve
 
 from owners.common.refusal import REFUSALS, Refusal
 from owners.common.shapes import Json
+from owners.common.text import mend
 from owners.tools.declaration import ToolResult
 from owners.workspace import folders
-from owners.workspace.checkpoints import coverage, gitdata, history, restoring, trees, undoing
+from owners.workspace.checkpoints import (
+    applying,
+    coverage,
+    gitdata,
+    history,
+    restoring,
+    trees,
+    undoing,
+)
+from owners.workspace.checkpoints.applying import Unapplied
 from owners.workspace.checkpoints.gitdata import Scope
 from owners.workspace.checkpoints.handle import Checkpoints
 from owners.workspace.checkpoints.objects import Gone
@@ -45,9 +54,9 @@ INCLUDED_BY_DEFAULT = ".env\n.env.*"
 
 RECORD = Boundary("worktree.record")
 
+_PLAIN_GIT = 'git() { command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }\n'
 # Without the sync, a file that a power cut had emptied would pass for the agent's work.
 _CHECK_OUT = """set -e
-git() {{ command git -c core.hooksPath=/dev/null -c core.fsmonitor=false "$@"; }}
 commit=$(git rev-parse -q --verify {head}^{{commit}}) || {{ echo it has no commit yet; exit 1; }}
 git update-ref {branch} "$commit"
 git symbolic-ref HEAD {branch}
@@ -63,8 +72,15 @@ def _refusal(detail: str) -> Refusal:
     return Refusal("conflict", "worktree_failed", f"No worktree was made: {detail}")
 
 
-def _moved(changes: Sequence[Change], source: str, target: str) -> list[Change]:
-    return [change._replace(path=target + change.path.removeprefix(source)) for change in changes]
+def _head(scope: Scope) -> str:
+    """As another worktree names it."""
+    is_linked = scope.own != scope.store
+    return f"worktrees/{os.path.basename(scope.own)}/HEAD" if is_linked else "main-worktree/HEAD"
+
+
+def _top_of(made: Worktree, workspace: str) -> str:
+    """Of the checkout in which that stands for the worktree's own workspace."""
+    return workspace.removesuffix(made.workspace.removeprefix(made.top))
 
 
 def _link_up(made: Worktree) -> None:
@@ -135,17 +151,15 @@ class Worktrees:
         top = str(self._folder / f"{name[:40]}-{mark}")
         made = await self._store.write(RECORD, record)
         await self._checkpoints.in_thread(origin, partial(_link_up, made))
-        is_linked = scope.own != scope.store
-        head = (
-            f"worktrees/{os.path.basename(scope.own)}/HEAD" if is_linked else "main-worktree/HEAD"
+        command = _CHECK_OUT.format(
+            head=shlex.quote(_head(scope)), branch=f"refs/heads/{made.branch}"
         )
-        command = _CHECK_OUT.format(head=shlex.quote(head), branch=f"refs/heads/{made.branch}")
-        done = await self._run(session_id, top, command)
+        done = await self._run(session_id, top, _PLAIN_GIT + command)
         if not (found := done.status == "ok" and re.search(r"(?m)^at ([0-9a-f]+)$", done.output)):
             raise _refusal(done.output.strip())
         await self._checkpoints.in_thread(top, partial(self._copy_included, source, made))
-        first = await self._snapshot(made.workspace)
-        made = evolve(made, first_commit=found[1], applied=first.root.digest)
+        first = (await self._snapshot(top)).root.digest
+        made = evolve(made, first_commit=found[1], first_tree=first, applied=first)
         await self._store.write(RECORD, lambda db: worktrees.put(db, made))
         return made
 
@@ -165,7 +179,9 @@ class Worktrees:
         everything = history.work_files(
             trees.compare(self._objects, source.root, None), source.scope
         )
-        wanted = _moved([each for each in everything if is_listed(each.path)], top, made.top)
+        wanted = [
+            applying.moved(each, top, made.top) for each in everything if is_listed(each.path)
+        ]
         steps, in_the_way = restoring.plan(self._objects, wanted, overwrites=False)
         clear = [s for s in steps if not any(folders.is_within(s.path, p) for p in in_the_way)]
         try:
@@ -176,66 +192,73 @@ class Worktrees:
     async def _snapshot(self, workspace: str) -> Snapshot:
         return await self._checkpoints.alone(workspace, Recorder.snapshot)
 
-    def _unapplied(self, made: Worktree, now: Snapshot) -> list[Change]:
-        scope, first = Scope(made.workspace, made.top), trees.root(made.applied)
-        old, new = (trees.find(self._objects, each, made.workspace) for each in (first, now.root))
-        changes = trees.compare(self._objects, old, new, made.workspace) if new else ()
-        return [c for c in changes if not scope.store_of(c.path) and c.gap != coverage.REBUILT]
+    async def _unapplied(self, made: Worktree, target: str) -> tuple[Unapplied, Node]:
+        now = (await self._snapshot(made.top)).root
+        look = partial(applying.unapplied, self._objects, made, now, _top_of(made, target))
+        return await self._checkpoints.in_thread(target, look), now
+
+    async def _target(self, made: Worktree) -> str:
+        """A parent's worktree can go before one that was made from it, if a fork works there."""
+        return made.origin if await trio.Path(made.origin).is_dir() else made.project
 
     async def apply(self, session_id: str, apply_id: str, by: Session | None = None) -> Json:
         """`by` is the parent that asks, whose changes these then are."""
-
-        async def plan(recorder: Recorder) -> Plan:
-            latest = await self._store.read(lambda db: worktrees.at(db, owner.workspace)) or made
-            now = await self._snapshot(made.workspace)
-            scope = (recorder.latest or await recorder.snapshot()).scope
-            return await recorder.in_thread(partial(self._plan, latest, now, scope, by is not None))
-
         owner = await self._checkpoints.owner(session_id)
-        if (found := await self._store.read(lambda db: worktrees.at(db, owner.workspace))) is None:
+        if (made := await self._store.read(lambda db: worktrees.at(db, owner.workspace))) is None:
             detail = "That session has no worktree: its work is in its folder already."
             raise Refusal("conflict", "no_worktree", detail)
-        made = found
         if by and by.active_workspace != made.origin:
-            raise Refusal(
-                "conflict", "no_worktree", "Its worktree is of a workspace that you have left."
-            )
-        target = made.origin if await trio.Path(made.origin).is_dir() else made.project
-        return await self._checkpoints.restore(
-            apply_id, "apply", owner, target, plan, by.id if by else ""
-        )
+            detail = "Its worktree is of a workspace that you have left."
+            raise Refusal("conflict", "no_worktree", detail)
+        target, asker = await self._target(made), by.id if by else ""
+        plan = partial(self._plan, made, target, by is not None)
+        return await self._checkpoints.restore(apply_id, "apply", owner, target, plan, asker)
 
-    def _plan(self, made: Worktree, now: Snapshot, scope: Scope, is_for_agent: bool) -> Plan:
-        changes = _moved(self._unapplied(made, now), made.workspace, scope.workspace)
-        fenced = [os.path.realpath(each) for each in installation()] if is_for_agent else []
-        fenced = [each for each in (*fenced, self._checkpoints.home) if each != scope.workspace]
-        fenced = [each for each in fenced if folders.is_within(each, scope.workspace)]
-        for change in changes:
-            if any(folders.is_within(change.path, each) for each in fenced):
-                detail = f"Nothing was changed, since {change.path} is creche's own."
+    async def _plan(
+        self, made: Worktree, target: str, is_for_agent: bool, recorder: Recorder
+    ) -> Plan:
+        objects, in_thread, top = self._objects, recorder.in_thread, _top_of(made, target)
+        latest = await self._store.read(partial(worktrees.find, worktree_id=made.id))
+        made = latest or made
+        found, now = await self._unapplied(made, target)
+        scope = (recorder.latest or await recorder.snapshot()).scope
+        await in_thread(partial(self._require_in_bounds, found, target, is_for_agent))
+        if conflicts := (
+            await in_thread(lambda: restoring.plan(objects, found.changes, overwrites=False))
+        )[1]:
+            script = await in_thread(
+                lambda: applying.questions(objects, conflicts, top, _head(scope))
+            )
+            said = (await self._run(made.id, made.top, _PLAIN_GIT + script)).output
+            found = await in_thread(partial(applying.with_answers, objects, found, conflicts, said))
+        steps = await in_thread(partial(undoing.steps_for, objects, "apply", found.changes, scope))
+        outcome = undoing.outcome(steps, scope, found.left) | {"from": made.workspace}
+        return Plan(scope, steps, now.digest, outcome)
+
+    def _require_in_bounds(self, found: Unapplied, target: str, is_for_agent: bool) -> None:
+        """An agent gets nothing written this way that its own tools could not write."""
+        ours = [self._checkpoints.home, *map(os.path.realpath, installation() * is_for_agent)]
+        fenced = [each for each in ours if not folders.is_within(target, each)]
+        for path in (change.path for change in found.changes):
+            is_outside = is_for_agent and not folders.is_within(path, target)
+            if is_outside or any(folders.is_within(path, each) for each in fenced):
+                detail = f"Nothing was changed, since {mend(path)} is not the agent's to write."
                 raise Refusal("conflict", "apply_conflict", detail)
-        left = {change.path: change.gap for change in changes if change.gap}
-        wanted = [change.reversed() for change in changes if not change.gap]
-        steps = undoing.steps_for(self._objects, "apply", wanted, scope)
-        outcome = undoing.outcome(steps, scope, left) | {"from": made.workspace}
-        # While anything is left behind, the worktree goes on counting as unapplied.
-        return Plan(scope, steps, made.applied if left else now.root.digest, outcome)
 
     async def require_applied(self, session_ids: Collection[str]) -> None:
         """Before those sessions are deleted."""
         for made in await self._store.read(lambda db: worktrees.left_by(db, session_ids)):
-            now = await self._snapshot(made.workspace)
-            scope, look = Scope(made.workspace, made.top), partial(self._unapplied, made, now)
+            top = _top_of(made, target := await self._target(made))
             try:
-                changes = await self._checkpoints.in_thread(made.top, look)
-                paths = [c.path for c in changes if c.gap or c.node.kind != "folder"]
+                found, _ = await self._unapplied(made, target)
+                paths = [*(c.path for c in found.changes if c.like.kind != "folder"), *found.left]
             except Gone:
-                paths = [made.workspace]
+                paths = [made.top]
             if paths:
                 more = f", and {len(paths) - 1} more" if paths[1:] else ""
                 detail = (
                     f"The worktree {made.top} holds work that has not been applied: "
-                    f"{history.shown(paths[0], scope)}{more}. Apply it, or discard it."
+                    f"{history.shown(paths[0], Scope(top, top))}{more}. Apply it, or discard it."
                 )
                 raise Refusal("conflict", "unapplied_work", detail)
 
@@ -253,20 +276,27 @@ class Worktrees:
                     self._making.pop(made.id).set()
 
     async def _remove(self, made: Worktree) -> None:
+        """A branch with commits stays."""
+        ref, own = (
+            f"refs/heads/{made.branch}",
+            f"{made.store}/worktrees/{os.path.basename(made.top)}",
+        )
+
+        def traces() -> list[Change]:
+            tip = capture(self._objects, f"{made.store}/{ref}", Node("ref", note=ref))
+            is_unused = tip and made.first_commit in ("", tip.digest)
+            paths = [own, *(entry.path for entry in folders.walk(Path(own)))]
+            paths += [f"{made.store}/logs/{ref}"] if is_unused else []
+            found = [Change(path, capture(self._objects, path), None) for path in sorted(paths)]
+            found += [Change(f"{made.store}/{ref}", tip, None)] if is_unused else []
+            return [change for change in found if change.before]
+
         def remove() -> None:
             folders.remove(Path(made.top))
-            with suppress(OSError), folders.opened(f"{made.store}/worktrees") as parent:
-                shutil.rmtree(os.path.basename(made.top), dir_fd=parent)
-            path = f"{made.store}/{(ref := f'refs/heads/{made.branch}')}"
-            tip = capture(self._objects, path, Node("ref", note=ref))
-            if tip and made.first_commit in ("", tip.digest):  # A branch with commits stays.
-                log_path = f"{made.store}/logs/{ref}"
-                steps = [
-                    Change(path, tip, None),
-                    Change(log_path, capture(self._objects, log_path), None),
-                ]
-                with suppress(restoring.Stuck):
-                    restoring.carry_out(self._objects, steps, is_wary=True)
+            with suppress(restoring.Stuck):
+                restoring.carry_out(self._objects, steps, is_wary=False)
 
+        steps = await self._checkpoints.in_thread(made.top, traces)
+        self._checkpoints.disown({*(s.path for s in steps), os.path.dirname(f"{made.store}/{ref}")})
         await self._checkpoints.in_thread(made.top, remove)
         await self._store.write(RECORD, lambda db: worktrees.remove(db, made.id))

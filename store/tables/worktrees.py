@@ -18,7 +18,7 @@ SCHEMA = Schema(
                 id TEXT PRIMARY KEY, state TEXT NOT NULL, top TEXT NOT NULL,
                 workspace TEXT NOT NULL, origin TEXT NOT NULL, project TEXT NOT NULL,
                 store TEXT NOT NULL, branch TEXT NOT NULL,
-                first_commit TEXT NOT NULL, applied TEXT NOT NULL
+                first_commit TEXT NOT NULL, first_tree TEXT NOT NULL, applied TEXT NOT NULL
             )""",
             "CREATE UNIQUE INDEX worktrees_by_workspace ON worktrees (workspace)",
         ]
@@ -40,8 +40,9 @@ class Worktree:
     store: str
     branch: str
     first_commit: str = ""
+    first_tree: str = ""
     applied: str = ""
-    """Its checkpoint as of its making, or of the last apply."""
+    """Its checkpoints as of its making, and of the last apply."""
 
 
 def put(db: Db, worktree: Worktree) -> None:

@@ -98,6 +98,13 @@ def undo(
     """
     if is_all and to is not None:
         raise click.UsageError("--all is --to 0. Leave out one.")
+    if (
+        targets
+        and targets[-1].isdecimal()
+        and len(targets[-1]) < 4
+        and not os.path.lexists(targets[-1])
+    ):
+        raise click.UsageError(f"For a turn, give --to {targets[-1]}. For a file, ./{targets[-1]}.")
     session_id, paths = _session_and_paths(client, screen, targets)
     body = given(to=0 if is_all else to) | {"paths": paths, "force": force}
     document, done = restore(client, screen, "undo", session_id, body)

@@ -16,6 +16,7 @@ _BINARY = re.compile(r"(?ms)^GIT binary patch\n.*?\n\n.*?\n\n")
 def total(changes: Changes) -> str:
     files = f"{counted(changes.file_count, 'file')} (+{changes.added:,} -{changes.removed:,})"
     parts = [files] * bool(changes.file_count) + ["the repository"] * bool(changes.repository)
+    parts += [f"{changes.uncovered_count:,} that cannot be undone"] * bool(changes.uncovered_count)
     return " and ".join(parts)
 
 
@@ -73,4 +74,4 @@ def restored(kind: str, done: Restored) -> Iterator[str]:
     yield from (f"  {line}" for line in lines)
     yield from _some([*map(_line, done.repository)])
     if done.left:
-        yield from ("Left as they are:", *_some([f"{e.path} {e.reason}" for e in done.left]))
+        yield from ("Left out:", *_some([f"{e.path} {e.reason}" for e in done.left]))

@@ -15,7 +15,8 @@ SCAN_SECONDS_MAX = 60.0
 FREE_BYTES_MIN = 2**30
 PATTERNS_MAX = 2000
 
-REBUILT = "holds dependencies or builds"
+REBUILT = "holds dependencies or a cache"
+BUILT = "is ignored by git, and named as a build is"
 IGNORED = "is ignored by git, and large"
 TOO_LARGE = f"is over {FILE_BYTES_MAX // 2**20} MiB"
 PAST_THE_LIMIT = f"is past the limit of {FILES_MAX:,} files or {BYTES_MAX // 2**30} GiB"
@@ -68,5 +69,7 @@ def is_ignored(rules: Sequence[Pattern], path: str, *, is_folder: bool) -> bool:
     return next((rule.ignores for rule in reversed(rules) if _fits(rule, path, is_folder)), False)
 
 
-def is_rebuilt(name: str, *, has_sign: bool, is_ignored: bool) -> bool:
-    return has_sign or name in _ALWAYS_REBUILT or (is_ignored and name in _OFTEN_REBUILT)
+def against_name(folder: str, *, has_sign: bool, is_ignored: bool) -> str | None:
+    if has_sign or folder in _ALWAYS_REBUILT:
+        return REBUILT
+    return BUILT if is_ignored and folder in _OFTEN_REBUILT else None

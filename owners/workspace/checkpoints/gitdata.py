@@ -24,7 +24,12 @@ DERIVED = re.compile(r"/objects/(info/|pack/multi-pack-index)(?!alternates)")
 _OF_A_CHECKOUT = re.compile(
     r"HEAD|index|(MERGE|CHERRY_PICK|REVERT)_(HEAD|MSG|MODE)|(rebase-\w+|sequencer|reftable)(/.*)?"
 )
-_OF_ALL_CHECKOUTS = re.compile(r"refs/(heads|tags|notes)/.+|(logs/)?refs/stash|config|hooks/.+")
+_OF_ALL_CHECKOUTS = re.compile(
+    r"refs/(heads|tags|notes)/.+|(logs/)?refs/stash|config|hooks/.+"
+    # A submodule's refs are taken as the files that they are.
+    r"|modules/((?!/logs/|/refs/).)+"
+    r"/(HEAD|index|packed-refs|refs/(heads|tags)/.+|(logs/)?refs/stash)"
+)
 
 
 class Scope(NamedTuple):

@@ -2,7 +2,7 @@
 
 import logging
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
@@ -142,6 +142,12 @@ class Checkpoints:
             if room < 0 and not (other is opened or other.open):
                 other.latest = None
         self._opened.set()
+
+    def disown(self, paths: Collection[str]) -> None:
+        """creche itself is about to change these, so no call that is running is to blame."""
+        for recorder in self._recorders.values():
+            if recorder.open:
+                recorder.open.written |= dict.fromkeys(paths, "")
 
     @contextmanager
     def in_use(self) -> Iterator[None]:
@@ -309,16 +315,17 @@ class Checkpoints:
     # For a session's tools.
 
     async def has_seen(self, session_id: str, workspace: str, content: Sighting) -> bool:
-        path, digest = content.path, content.digest
-        stored = await self.store.read(lambda db: sight.last_seen(db, session_id, path, digest))
-        if stored == digest:
+        stored = await self.store.read(lambda db: sight.last_seen(db, session_id, content))
+        if stored == content.digest:
             return True
         await self.flush(workspace, session_id)
         past = await self._history(await self.store.read(lambda db: _owner(db, session_id)))
-        own = (
-            c for d in past if d.span.writers == [session_id] for c in d.changes if c.path == path
+        own, last = (
+            [done for done in past if done.span.writers == [session_id]],
+            content.earlier or stored,
         )
-        return sight.is_own_work(digest, content.earlier or stored, own)
+        judge = partial(sight.is_own_work, self.objects, content, last, own)
+        return bool(own) and await self.in_thread(workspace, judge)
 
     # For the sweeper.
 
@@ -344,7 +351,10 @@ class Checkpoints:
 
         def read(db: Db) -> tuple[set[str], set[str], set[str]]:
             roots, lists, others = checkpoints.content_in_use(db)
-            return roots | {each.applied for each in worktrees.every(db)} | cached, lists, others
+            bases = {
+                tree for each in worktrees.every(db) for tree in (each.first_tree, each.applied)
+            }
+            return roots | bases | cached, lists, others
 
         def sweep(roots: set[str], lists: set[str], others: set[str]) -> None:
             reach = trees.Reach(self.objects)

@@ -14,6 +14,7 @@ from owners.common.shapes import Json
 from owners.common.text import mend
 from owners.workspace import folders
 from owners.workspace.checkpoints import restoring, text, trees
+from owners.workspace.checkpoints.attribution import REPACKED
 from owners.workspace.checkpoints.gitdata import Scope
 from owners.workspace.checkpoints.objects import Gone, Objects
 from owners.workspace.checkpoints.trees import Change, Node, is_a
@@ -91,6 +92,10 @@ def _status(change: Change) -> str:
     return "added" if change.before is None else "deleted" if change.after is None else "modified"
 
 
+def missed(change: Change) -> str:
+    return change.gap and f"was {_status(change)}, and {change.gap}"
+
+
 def of_repository(changes: Sequence[Change], scope: Scope) -> list[Json]:
     """Its data, and all that is in a repository that came or went whole, count as one thing."""
     found, whole = {}, {c.path for c in changes if c.path == scope.store_of(c.path)}
@@ -136,7 +141,7 @@ def summary(
 ) -> Json:
     whole = net(objects, (change for change in changes if not change.gap))
     files = [_counted(objects, change, scope) for change in work_files(whole, scope)]
-    missed = {c.path: f"was {_status(c)}, and {c.gap}" for c in reversed(changes) if c.gap}
+    lost = {change.path: missed(change) for change in reversed(changes) if change.gap}
     return {
         "root": scope.top,
         "file_count": len(files),
@@ -144,10 +149,9 @@ def summary(
         "removed": sum(file["removed"] or 0 for file in files),
         "doubtful_count": sum(bool(file["doubt"]) for file in files),
         "files": listed(files),
-        "repository": of_repository(whole, scope),
-        "uncovered": reasons(
-            missed | {p: why for p, why in gaps.items() if p not in missed}, scope
-        ),
+        "repository": of_repository([c for c in whole if c.doubt != REPACKED], scope),
+        "uncovered_count": len(lost),
+        "uncovered": reasons(lost | {p: why for p, why in gaps.items() if p not in lost}, scope),
     }
 
 

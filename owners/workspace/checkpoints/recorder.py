@@ -214,7 +214,7 @@ class Recorder:
         is_idle = all(path and who == asker for who, path in calls) and not any(at_work.values())
 
         def work() -> tuple[Snapshot, list[Span], dict[str, Node | None], str]:
-            snapshot = self._scan(old.scope if old else None, self.latest)
+            snapshot = self._scan(old, self.latest)
             closed = self._close(old, snapshot, is_idle) if old else []
             if old and at_work and snapshot.scope != self._scope():
                 snapshot = self._scan(None, snapshot)
@@ -250,9 +250,9 @@ class Recorder:
     def _scope(self) -> Scope:
         return gitdata.scope_of(self._workspace, self._user_home)
 
-    def _scan(self, scope: Scope | None, last: Snapshot | None) -> Snapshot:
-        places = self._site.home, self._user_home
-        return Scan(self._objects, scope or self._scope(), *places, last).take()
+    def _scan(self, ending: Open | None, last: Snapshot | None) -> Snapshot:
+        scope, since = (ending.scope, self._tree(ending)) if ending else (self._scope(), None)
+        return Scan(self._objects, scope, self._site.home, self._user_home, last, since).take()
 
     def _tree(self, of: Open) -> Node:
         return trees.root(of.spans[0].tree)
@@ -276,9 +276,10 @@ class Recorder:
         changed = [each for each in found.values() if not trees.same(each.before, each.after)]
         own_branch, others = gitdata.checked_out(old.scope) if changed else ("", set())
         changed = list(attribution.worth_keeping(changed, old.scope, others))
-        since = old.idle_since_ns if is_idle else 0
-        late = {each.path for each in changed if since and _is_newer(each, since)}
-        facts = dict(old.written), set(old.ran), late, set(old.neighbours), own_branch
+        times = {each.path: _times(each) for each in changed}
+        idle_since, began = old.idle_since_ns * is_idle, old.spans[0].at * 10**6
+        doubts = attribution.doubts(changed, times, began, idle_since)
+        facts = dict(old.written), set(old.ran), doubts, set(old.neighbours), own_branch
         evidence = attribution.Evidence(old.scope, old.spans, *facts)
         return [
             evolve(span, is_open=False, changes=trees.put_changes(objects, own))
@@ -353,9 +354,12 @@ class Recorder:
         self._must_recover = False
 
 
-def _is_newer(change: Change, than_ns: int) -> bool:
-    """For what has gone, its folder tells."""
-    for path in () if change.node.kind == "folder" else (change.path, *folders.above(change.path)):
+def _times(change: Change) -> attribution.Times:
+    """For what has gone, its folder's. One that lies ahead is from another machine's clock."""
+    for path in (change.path, *folders.above(change.path)):
         with suppress(OSError):
-            return than_ns < os.lstat(path).st_ctime_ns <= time.time_ns()
-    return False
+            found = os.lstat(path)
+            return attribution.Times(
+                found.st_mtime_ns, found.st_ctime_ns * (found.st_ctime_ns <= time.time_ns())
+            )
+    return attribution.Times(0, 0)

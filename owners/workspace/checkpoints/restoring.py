@@ -55,7 +55,7 @@ def plan(
         return steps[path]
 
     for change in newest_first:
-        step = step_at(change.path, change.before or change.after)
+        step = step_at(change.path, change.like)
         goal = without(objects, change, step.after)
         if goal is False and overwrites and not step.gap:
             goal = change.before
@@ -86,7 +86,7 @@ def carry_out(objects: Objects, steps: Sequence[Change], *, is_wary: bool) -> No
     """To repeat it does no harm. What has changed since the plan is left, or if wary, a fault."""
     due = []
     for step in steps:
-        now = capture(objects, step.path, step.before or step.after)
+        now = capture(objects, step.path, step.like)
         is_half_done = now is None or is_a("folder", now)
         if same(now, step.before) or same(now, step.after) or (is_half_done and not is_wary):
             due.append(step._replace(before=now))

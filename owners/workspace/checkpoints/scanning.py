@@ -18,8 +18,8 @@ from owners.workspace import folders
 from owners.workspace.checkpoints import coverage, gitdata
 from owners.workspace.checkpoints.coverage import Pattern
 from owners.workspace.checkpoints.gitdata import Index, Scope
-from owners.workspace.checkpoints.objects import Objects
-from owners.workspace.checkpoints.trees import Node, put_folder, root
+from owners.workspace.checkpoints.objects import Gone, Objects
+from owners.workspace.checkpoints.trees import Node, find, put_folder, root
 from owners.workspace.creche_kernel import digests
 
 SETTLED_NS = 2 * 10**9  # Sooner, a file could change again and keep its time.
@@ -27,7 +27,7 @@ GAPS_MAX = 100
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
-_AN_INDEX = re.compile(r"/(worktrees/[^/]+/)?index")
+_AN_INDEX = re.compile(r"/(worktrees/[^/]+/|modules/.+/)?index")
 
 
 class _Folder(NamedTuple):
@@ -125,8 +125,16 @@ def capture(objects: Objects, path: str, like: Node | None = None) -> Node | Non
 
 class Scan:
     def __init__(
-        self, objects: Objects, scope: Scope, home: str, user_home: str, last: Snapshot | None
+        self,
+        objects: Objects,
+        scope: Scope,
+        home: str,
+        user_home: str,
+        last: Snapshot | None,
+        since: Node | None,
     ) -> None:
+        """What `since` covers stays covered, whatever became of its size or the rules."""
+        self._since = since
         self._objects, self._scope, self._home, self._user_home = objects, scope, home, user_home
         last = last if last and last.generation == objects.generation else None
         self._earlier, self._parsed_earlier = (last.folders, last.parsed) if last else ({}, {})
@@ -177,7 +185,10 @@ class Scan:
         return root(put_folder(self._objects, nodes))
 
     def _gap(self, path: str, why: str, status: os.stat_result | None = None) -> Node:
-        if why not in (coverage.REBUILT, coverage.OURS) and len(self._gaps) < GAPS_MAX:
+        if (
+            why not in (coverage.REBUILT, coverage.BUILT, coverage.OURS)
+            and len(self._gaps) < GAPS_MAX
+        ):
             self._gaps[path] = why
         return _skipped(why, status)
 
@@ -208,7 +219,7 @@ class Scan:
         for name, entry in entries.items():  # This loop is all that a warm scan does.
             try:
                 found = entry.stat(follow_symlinks=False)
-            except OSError:
+            except FileNotFoundError:
                 continue
             if old.stamps.get(name) == (stamp := _stamp(found)):
                 nodes[name], stamps[name] = old.nodes[name], stamp
@@ -244,23 +255,35 @@ class Scan:
         with _entered(name, parent) as fd:
             if name == ".git" or path == self._scope.store:
                 where = self._in_store(path)
-            # What was covered stays so, whatever an agent does to `.gitignore`.
+            # The rules are slow, so a folder that they have passed is not judged again.
             elif not where.store and self._earlier.get(path, _Folder(is_ignored=True)).is_ignored:
-                was_skipped = old and old.note in (coverage.REBUILT, coverage.IGNORED)
+                was_skipped = old and old.note in (
+                    coverage.REBUILT,
+                    coverage.BUILT,
+                    coverage.IGNORED,
+                )
                 is_ignored = bool(was_skipped) or where.is_ignored
                 is_ignored = is_ignored or coverage.is_ignored(where.rules, path, is_folder=True)
-                if why := self._against_folder(fd, path, where, is_ignored):
+                why = self._against_folder(fd, path, where, is_ignored)
+                if why and (was_skipped or not self._was_covered(path)):
                     return self._gap(path, why)
                 where = where._replace(is_ignored=is_ignored)
             return self._folder(fd, path, status, where)
 
     def _against_folder(self, fd: int, path: str, where: _Where, is_ignored: bool) -> str | None:
         has_sign = any(os.access(name, os.F_OK, dir_fd=fd) for name in coverage.SIGNS_OF_REBUILT)
-        name = path.rpartition("/")[2]
-        is_rebuilt = coverage.is_rebuilt(name, has_sign=has_sign, is_ignored=is_ignored)
-        if not (is_rebuilt or is_ignored) or self._tracks(where, path, True):
+        why = coverage.against_name(
+            path.rpartition("/")[2], has_sign=has_sign, is_ignored=is_ignored
+        )
+        if not (why or is_ignored) or self._tracks(where, path, True):
             return None
-        return coverage.REBUILT if is_rebuilt else None if _is_small(fd) else coverage.IGNORED
+        return why or (None if _is_small(fd) else coverage.IGNORED)
+
+    def _was_covered(self, path: str) -> bool:
+        with suppress(Gone):
+            found = self._since and find(self._objects, self._since, path)
+            return found is not None and found.kind != "skipped"
+        return False
 
     def _file(
         self, parent: int, path: str, status: os.stat_result, where: _Where, old: Node | None
@@ -282,7 +305,7 @@ class Scan:
         return node
 
     def _against_file(self, path: str, size: int, where: _Where) -> str | None:
-        if size > coverage.IGNORED_FILE_BYTES_MAX and not where.store:
+        if size > coverage.IGNORED_FILE_BYTES_MAX and not (where.store or self._was_covered(path)):
             is_ignored = where.is_ignored or coverage.is_ignored(where.rules, path, is_folder=False)
             if is_ignored and not self._tracks(where, path, False):
                 return coverage.IGNORED

@@ -131,11 +131,13 @@ def _quoted(name: str) -> bytes:
     return b'"%b"' % b"".join(b"%c" % b if b in plain else b"\\%03o" % b for b in os.fsencode(name))
 
 
+def blob_name(content: bytes, algorithm: str = "sha1") -> str:
+    blob = b"blob %d\0%b" % (len(content), content)
+    return hashlib.new(algorithm, blob, usedforsecurity=False).hexdigest()
+
+
 def _object_name(side: Side | None) -> bytes:
-    if side is None:
-        return b"0" * 40
-    blob = b"blob %d\0%b" % (len(side.content), side.content)
-    return hashlib.sha1(blob, usedforsecurity=False).hexdigest().encode()
+    return blob_name(side.content).encode() if side else b"0" * 40
 
 
 def patch(name: str, old: Side | None, new: Side | None) -> Iterator[bytes]:

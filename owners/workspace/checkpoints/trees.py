@@ -39,6 +39,11 @@ class Change(NamedTuple):
         return either
 
     @property
+    def like(self) -> Node:
+        """For `capture`: the side that is the larger."""
+        return max(filter(None, (self.before, self.after)), key=lambda node: len(node.digest))
+
+    @property
     def gap(self) -> str:
         """Why it cannot be taken back."""
         return next((n.note for n in (self.before, self.after) if n and n.kind == "skipped"), "")

@@ -13,7 +13,7 @@ from contextlib import suppress
 
 from . import digests
 from .calls import Call, Message, Refusal, Result, Workspace
-from .reading import BINARY_PROBE_BYTES, FILE_BYTES_MAX, open_regular
+from .reading import BINARY_PROBE_BYTES, FILE_BYTES_MAX, PAGE_BYTES_MAX, open_regular
 
 MATCHES_LISTED_MAX = 10
 HINT_CHARS_MAX = 200
@@ -43,18 +43,24 @@ def write(workspace: Workspace, call: Call, path: str, content: str, over: str =
         if before not in ("", after) and not _is_scratch(workspace, target):
             digest = digests.of_content(_bytes(before))
             if digest not in (over, earlier):
-                why = "has changed since you saw it" if earlier else "holds what you have not seen"
-                advice = (
-                    f"Nothing was changed: {path} {why}. `read` all of it first, or use `edit`."
-                )
-                found = {"path": target, "digest": digest, "earlier": earlier}
-                return Result("error", advice, seen=found)
+                return _unseen(path, target, before, digest, earlier)
         os.makedirs(os.path.dirname(target), exist_ok=True)
         _replace(target, after)
         seen = workspace.see(target, data := _bytes(after))
     change = describe_change(path, before, after)
     verb = "Replaced" if existed else "Created"
     return Result("ok", f"{verb} {path} ({len(data)} bytes).", change=change, seen=seen)
+
+
+def _unseen(path: str, target: str, text: str, digest: str, earlier: str | None) -> Result:
+    """The daemon may know better, and so is told what is there."""
+    why = "has changed since you saw it" if earlier else "holds what you have not seen"
+    can_be_read = max(map(len, _bytes(text).split(b"\n"))) < PAGE_BYTES_MAX
+    way = "`read` all of it first" if can_be_read else "Remove it with shell first"
+    found: Message = {"path": target, "digest": digest, "earlier": earlier}
+    found["written_at"] = os.stat(target).st_mtime_ns // 10**6
+    found["text"] = text if len(text) <= PAGE_BYTES_MAX else ""
+    return Result("error", f"Nothing was changed: {path} {why}. {way}, or use `edit`.", seen=found)
 
 
 def _bytes(text: str) -> bytes:

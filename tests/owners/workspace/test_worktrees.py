@@ -97,10 +97,54 @@ async def test_a_conflict_changes_nothing_and_deletion_spares_unapplied_work(api
         await api.get("/server")
 
 
+async def test_once_the_agent_has_merged_the_users_commit_it_applies(api, model, workspace):
+    (workspace / "part/b").chmod(0o664)
+    session = await api.create(workspace, worktree=True)
+    await work(
+        session, model, f"echo its > a; rm part/b; echo its > x.local; {GIT} commit -qam its"
+    )
+    plant(workspace, {"a": "mine\n", "x.local": "mine"})
+    assert "in the way in a. Commit that edit" in await refusal(session, "apply")
+    git(workspace, "commit", "-am", "mine")
+    commit = git(workspace, "rev-parse", "HEAD").strip()
+    await work(session, model, f"{GIT} merge {commit}; echo both > a; {GIT} commit -qam both")
+    assert [each["path"] for each in (await restore(session, "apply"))["left"]] == ["x.local"]
+    assert git(workspace, "status", "--short") == " M a\n D part/b\n"
+    assert (workspace / "a").read_text() == "both\n"
+
+
+@pytest.mark.parametrize("making", ["truncate -s 2M x.local", "git init -q inner"])
+async def test_what_cannot_be_applied_holds_up_no_later_apply_but_a_deletion(
+    api, model, workspace, making
+):
+    session = await api.create(workspace, worktree=True)
+    for command in (f"{making}; echo one > c", "echo two >> c"):
+        await work(session, model, command)
+        assert len((await restore(session, "apply"))["left"]) == 1
+    assert (workspace / "c").read_text() == "one\ntwo\n" and (await remove(session)).status == 409
+
+
+async def test_its_undo_spares_what_the_user_did_in_their_checkout(api, model, workspace, gate):
+    session, other = [await api.create(workspace, worktree=True) for _ in range(2)]
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(work, session, model, f"touch c; {gate.command}")
+        await gate.reached()
+        plant(workspace, {"a": "mine"})
+        for command in (["stash"], ["tag", "v1"], ["branch", "mine"]):
+            git(workspace, *command)
+        await remove(other)
+        while len(branches(workspace)) > 1:
+            await api.get("/server")
+        gate.open()
+    before = git(workspace, "for-each-ref"), git(workspace, "worktree", "list")
+    assert (await restore(session))["file_count"] == 1
+    assert (git(workspace, "for-each-ref"), git(workspace, "worktree", "list")) == before
+
+
 async def test_a_branch_with_commits_outlasts_its_worktree(api, model, workspace):
     session = await api.create(workspace, worktree=True)
     await work(session, model, f"touch c; git add c; {GIT} commit -qm its")
-    await restore(session, "apply")
+    git(workspace, "merge", *branches(workspace))
     assert (await remove(session)).status == 200
     await until_none(api, workspace)
     assert git(workspace, "log", "-1", "--format=%s", *branches(workspace)) == "its\n"
@@ -122,6 +166,9 @@ async def test_a_parent_applies_its_childs_and_can_undo_that(session, model, wor
     assert [(f["path"], f["doubt"]) for f in (await changes(session))["files"]] == [("c", None)]
     await restore(session)
     assert not (workspace / "c").exists()
+    child = (await session.children())["helper"]
+    assert (await remove(child)).status == 409
+    assert (await restore(child, "apply"))["file_count"] == 1
 
 
 async def test_the_repositorys_programs_and_links_reach_nothing_outside(

@@ -297,7 +297,7 @@ async def test_changes_are_shown_undone_and_redone_in_a_worktree(chat, api, mode
     await (await model.asked()).answer("Done.")
     await terminal.shows("Done.")
     await terminal.idle()
-    for command, shown in (("/diff", "+made"), ("/undo", "deleted   a"), ("/redo", "added     a")):
+    for command, shown in (("/diff", "+made"), ("/undo", "deleted a"), ("/redo", "added a")):
         await terminal.enter(command)
         await terminal.shows(shown)
     assert not (workspace / "a").exists()

@@ -54,8 +54,13 @@ async def test_a_job_that_outlives_its_turn_is_caught_but_in_doubt(session, mode
     while not (workspace / "late").exists():
         await session.read()
     assert await doubts(session) == {"early": None, "late": attribution.OF_A_JOB}
-    await restore(session, force=True)
-    assert os.listdir(workspace) == []
+    await work(session, model, ("read", {"path": "late"}))
+    await changes(session)
+    (workspace / "mine").touch()
+    await restore(session)
+    assert sorted(os.listdir(workspace)) == ["late", "mine"]
+    await restore(session, force=True, paths=["late"])
+    assert os.listdir(workspace) == ["mine"]
 
 
 async def test_an_edit_just_after_a_call_is_not_the_agents(session, model, workspace):

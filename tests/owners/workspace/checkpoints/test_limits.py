@@ -40,7 +40,8 @@ async def test_dependencies_and_large_ignored_things_are_left_out_unless_tracked
     assert list(await changed(session)) == ["a.log", "big", "dist/tracked", "src/build/a"]
     assert (await uncovered(session)) == {
         "b.log": f"was deleted, and {coverage.IGNORED}",
-        **dict.fromkeys(["build", "env", "node_modules"], f"was deleted, and {coverage.REBUILT}"),
+        "build": f"was deleted, and {coverage.BUILT}",
+        **dict.fromkeys(["env", "node_modules"], f"was deleted, and {coverage.REBUILT}"),
     }
     assert len((await restore(session))["left"]) == 4
     assert (workspace / "big").read_text() == large
@@ -52,6 +53,25 @@ async def test_a_change_to_gitignore_neither_hides_a_folder_nor_adds_one(session
     await work(session, model, "echo dist > .gitignore; echo its > dist/b")
     await restore(session)
     assert state(workspace) == before
+
+
+async def test_what_outgrows_a_limit_comes_back(session, model, workspace):
+    plant(workspace, {".gitignore": "data\n*.db", "a": "a", "b.db": "b", "data/c": "c"})
+    before = state(workspace)
+    await work(
+        session, model, "truncate -s 33M a; truncate -s 2M b.db; rm data/c; touch data/{1..1001}"
+    )
+    await restore(session)
+    assert state(workspace) == before
+
+
+async def test_the_only_copy_of_what_was_not_covered_is_not_deleted(session, model, workspace):
+    plant(workspace, {".gitignore": "out\n*.db", "a.db": "x" * 2**21, "out/b": "b"})
+    await work(session, model, "mv out old; touch new")
+    await work(session, model, "gzip a.db", write("c", ""))
+    left = [each["path"] for each in (await restore(session, to=0))["left"]]
+    assert sorted(left) == ["a.db", "a.db.gz", "old/b", "out"]
+    assert sorted(state(workspace)) == [".gitignore", "a.db.gz", "old", "old/b"]
 
 
 async def test_what_write_and_edit_replace_is_covered_past_any_limit(
@@ -150,4 +170,4 @@ async def test_with_nowhere_to_store_one_nothing_is_run(session, model, workspac
     (home / "checkpoints").unlink()
     await work(session, model, "mkdir node_modules; touch a")
     await work(session, model, "rmdir node_modules")
-    assert "Nothing was undone: node_modules holds" in await refusal(session)
+    assert "Nothing was undone: node_modules was deleted" in await refusal(session)

@@ -35,11 +35,13 @@ async def test_a_days_work_and_its_history_survive_the_worst(
     git(repository, "stash")
     plant(repository, {"a": "staged\n", "new": "new", ".env": "KEY=1", "notes/plan": "plan"})
     git(repository, "add", "a")
-    plant(repository, {"a": "unstaged\n"})
+    plant(repository, {".git/info/exclude": "out", "out/tracked": "one"})
+    git(repository, "add", "-f", "out")
+    plant(repository, {"a": "unstaged\n", "out/tracked": "two"})
     before = facts(repository)
     await work(session, model, "git reset --hard; git clean -fdx; rm -rf .git/*")
     assert not (repository / ".git/objects").exists()
-    assert list(await changed(session)) == [".env", "a", "new", "notes/plan"]
+    assert list(await changed(session)) == [".env", "a", "new", "notes/plan", "out/tracked"]
     await restore(session)
     assert facts(repository) == before
 
@@ -80,6 +82,30 @@ async def test_the_users_later_commit_is_never_taken(session, model, repository)
     await restore(session, paths=["."])
     assert git(repository, "log", "-1", "--format=%s") == "mine\n"
     assert (repository / "a").read_text() == "one\n"
+
+
+async def test_no_branch_is_left_that_the_user_has_moved_and_their_index_stays(
+    session, model, repository
+):
+    await work(session, model, "git switch old; touch c; git add c")
+    git(repository, "commit", "--allow-empty", "--only", "-m", "mine")
+    assert "refs/heads/old" in await refusal(session)
+    git(repository, "reset", "--soft", "HEAD~")
+    git(repository, "rm", "--cached", "a")
+    assert [each["path"] for each in (await restore(session))["left"]] == [".git/index"]
+    assert "D  a" in git(repository, "status", "--short")
+
+
+async def test_a_submodules_branch_goes_back_and_a_repack_uses_up_no_undo(
+    session, model, repository, tmp_path
+):
+    git(repository, "submodule", "add", make_repository(tmp_path / "library"), "inner")
+    git(inner := repository / "inner", "commit", "--allow-empty", "-m", "mine")
+    git(repository, "commit", "-am", "third")
+    before = facts(inner)
+    await work(session, model, "git -C inner reset --hard HEAD~")
+    await work(session, model, "git gc -q; git -C inner status")
+    assert (await restore(session))["turns"] == [1] and facts(inner) == before
 
 
 async def test_to_look_changes_nothing_and_no_program_of_the_repositorys_runs(

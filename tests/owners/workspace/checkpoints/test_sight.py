@@ -26,7 +26,7 @@ async def test_unseen_content_stays_and_the_advice_works(daemon, session, model,
     assert "holds what you have not seen. `read` all of it" in told
     assert not await is_written(session, model, "a", read("a", limit=1))
     assert await is_written(session, model, "a", read("a", offset=2))
-    await work(session, model, read("b"), read("c"), read("d"), "cat e")
+    await work(session, model, read("b"), read("c"), read("d"), "echo first; cat e")
     plant(workspace, {"b": "one\ntwo\n", "c": "mine\none\n", "d": "mine\n"})
     assert "has changed since you saw it" in (await work(session, model, write("d", "")))[0]
     await daemon.restart()
@@ -39,6 +39,9 @@ async def test_its_own_changes_count_as_seen(daemon, session, model, workspace):
     plant(workspace, dict.fromkeys("abc", "one\n"))
     assert await is_written(session, model, "a", read("a"), "sed -i s/one/1/ a")
     assert await is_written(session, model, "b", edit("b", "one", "two"))
+    plant(workspace, dict.fromkeys("ef", "unread\none\n"))
+    assert not await is_written(session, model, "e", edit("e", "one", "two"), "chmod +x e")
+    assert not await is_written(session, model, "g", "mv f g")
     await work(
         session,
         model,
