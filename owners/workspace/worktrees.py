@@ -90,6 +90,8 @@ def _link_up(made: Worktree) -> None:
     Path(made.workspace).mkdir(parents=True)
     (top / ".git").write_text(f"gitdir: {made.store}/worktrees/{name}\n")
     texts = {"HEAD": "ref: refs/heads/.invalid", "commondir": "../..", "gitdir": f"{top}/.git"}
+    # A sandbox hides the folder, so `git worktree prune` there would take it for gone.
+    texts["locked"] = "creche rm removes it"
     with folders.opened(made.store) as store, suppress(FileExistsError):
         os.mkdir("worktrees", dir_fd=store)
     with folders.opened(f"{made.store}/worktrees") as parent:

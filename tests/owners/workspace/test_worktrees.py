@@ -63,6 +63,7 @@ async def test_it_is_the_same_project_with_its_listed_files(
     item = "work", {"action": "create", "title": "Shared"}
     await work(session, model, "echo warm > ~/cache", item)
     apart = await api.create(workspace, worktree=True)
+    await work(session, model, "git worktree prune")
     read = await apart.read()
     assert read["worktree"] == {"branch": branches(workspace)[0], "project": str(workspace)}
     assert apart.id in await api.listed(workspace=str(workspace))

@@ -135,7 +135,7 @@ def _states(lines: list[tuple[Summary, str]]) -> dict[str, str]:
 def _folder(row: Summary, branch: str, rows: Mapping[str, Summary]) -> str:
     if branch and rows[row.parent_id or ""].workspace == row.workspace:
         return ""
-    name = folder_name(row.workspace)
+    name = folder_name(row.project) + " (worktree)" * bool(row.worktree)
     return name if len(name) <= FOLDER_CHARS_MAX else "…" + name[1 - FOLDER_CHARS_MAX :]
 
 
