@@ -63,9 +63,8 @@ async def test_a_tool_turn(session):
 
 async def test_an_overflow_ends_in_a_compaction_and_an_answer(session):
     # One message fits in the window, but not two.
-    filler = "Nothing important happened yesterday. " * (WINDOW_TOKENS // 13)
+    filler = "Nothing important happened yesterday. " * (WINDOW_TOKENS // 9)
     for overflows in (False, True):
-        # Its template's own question. For another, after a summary, it may call tools for ever.
         input_id = await session.send(f"{filler}\nWhat is the capital of Italy?")
         with trio.fail_after(TURN_SECONDS_MAX):
             turn = (await session.settled(input_id))["turn"]

@@ -20,7 +20,8 @@ async def get_patch(daemon: Daemon, call: Call) -> Reply:
 
 
 async def undo_changes(daemon: Daemon, call: Call) -> Reply:
-    ids, order = (call["session_id"], call["restore_id"]), structure(call.body, Undo)
+    whole = {"to": int(call.body["to"])} if "to" in call.body else {}  # as JSON has it, 1.0 is one
+    ids, order = (call["session_id"], call["restore_id"]), structure(call.body | whole, Undo)
     return Reply(await daemon.workspaces.checkpoints.undo(*ids, order))
 
 

@@ -81,6 +81,7 @@ async def test_a_change_is_atomic_and_keeps_mode_and_symlink(session, workspace,
     real.write_text("old")
     real.chmod(0o751)
     link.symlink_to("real")
+    await session.ok("read", path="real")
     with real.open() as opened_before:
         await session.ok(tool, path="link", **arguments)
         assert opened_before.read() == "old"
@@ -98,7 +99,7 @@ async def test_a_change_is_atomic_and_keeps_mode_and_symlink(session, workspace,
         (b"a\r\nb\nc\r\n", "a\nb\nc", "a\nx\nc", b"a\r\nx\nc\r\n"),
         (b"a\r\nb\r\nc", "\nb\n", "\n", b"a\r\nc"),
         (b"a\r\nb", "b", "b\nc", b"a\r\nb\r\nc"),
-        (b"a\r\nb\r\n", "a\r\n", "a\n", b"a\nb\r\n"),
+        (b"a\r\nb\r\n", "a\r\n", "x\n", b"x\r\nb\r\n"),
         (b"x=1\n# caf\xe9\n", "x=1", "x=2", b"x=2\n# caf\xe9\n"),
         (b"a.c abc", "a.c", r"\1", rb"\1 abc"),
     ],
