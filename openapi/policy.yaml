@@ -280,6 +280,7 @@ components:
         approvals: {$ref: "#/components/schemas/ApprovalPolicy"}
         budget: {$ref: "#/components/schemas/Amounts"}
         unprompted_steps: {$ref: "#/components/schemas/Counter"}
+        outage_seconds: {$ref: "#/components/schemas/Counter"}
         notify_command: {type: array, items: {type: string}}
     PolicyPatch:
       type: object
@@ -298,6 +299,7 @@ components:
         approvals: {$ref: "#/components/schemas/ApprovalPolicyPatch"}
         budget: {$ref: "#/components/schemas/BudgetPatch"}
         unprompted_steps: {type: [integer, "null"], minimum: 1}
+        outage_seconds: {type: [integer, "null"], minimum: 0}
         notify_command: {type: [array, "null"], maxItems: 100, items: {type: string}}
     SessionPolicy:
       description: All but `effective` holds only what was set for this session.

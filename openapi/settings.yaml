@@ -181,6 +181,7 @@ components:
         max_output_tokens: {$ref: "#/components/schemas/TokenOverride"}
         first_token_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
         idle_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
+        fallback: {type: [string, "null"], minLength: 1, maxLength: 512}
         prices:
           description: By model ID. Each stands in place of what is discovered.
           type: object
@@ -222,6 +223,7 @@ components:
         max_output_tokens: {$ref: "#/components/schemas/TokenOverride"}
         first_token_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
         idle_timeout_ms: {$ref: "#/components/schemas/ProviderTimeout"}
+        fallback: {type: [string, "null"], minLength: 1, maxLength: 512}
         prices:
           type: [object, "null"]
           propertyNames: {$ref: "#/components/schemas/ID"}

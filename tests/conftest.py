@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import trio
 
-from owners.runtime.models import failures, transport
+from owners.runtime.models import failures, outages, transport
 from owners.tools.toolbox import Toolbox
 from tests.support import caches
 from tests.support.cli import Creche
@@ -101,7 +101,9 @@ async def spawned(home):
 
 @pytest.fixture
 def quick_retries(monkeypatch):
+    """After which a turn fails, and does not wait out the outage."""
     monkeypatch.setattr(failures, "FIRST_RETRY_SECONDS", 0.001)
+    monkeypatch.setattr(outages, "may_pass", lambda failure: False)
 
 
 @pytest.fixture

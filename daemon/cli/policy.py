@@ -42,6 +42,7 @@ RESETTABLE = {
     "approval-timeout": ("approvals", "timeout_seconds"),
     "budget": ("budget",),
     "unprompted-steps": ("unprompted_steps",),
+    "outage-wait": ("outage_seconds",),
     "sandbox": ("sandbox",),
     "network": ("sandbox_network",),
     "checkpoints": ("checkpoints",),
@@ -50,6 +51,8 @@ RESETTABLE = {
     "notify": ("notify_command",),
 }
 
+_OF_THE_DAEMON = {"unprompted_steps", "outage_seconds", "checkpoints", "notify_command"}
+_OF_THE_DAEMON |= {"sandbox", "sandbox_network"}
 _SUGGESTIONS_MIN = {"tokens": 100_000, "usd": 1, "steps": 10}
 
 
@@ -70,6 +73,7 @@ class Policy:
     approvals: Terms
     budget: Amounts
     unprompted_steps: int
+    outage_seconds: int
     sandbox: str
     sandbox_network: bool
     checkpoints: bool
@@ -138,6 +142,7 @@ class PolicyChange:
     remove_allow: tuple[str, ...] = ()
     remove_deny: tuple[str, ...] = ()
     unprompted_steps: int | None = None
+    outage_wait: int | None = None
     sandbox: str | None = None
     network: bool | None = None
     checkpoints: bool | None = None
@@ -160,15 +165,8 @@ class PolicyChange:
 
     @property
     def is_for_daemon(self) -> bool:
-        sections = {RESETTABLE[name][0] for name in self.reset}
-        daemons = {
-            "unprompted_steps",
-            "sandbox",
-            "sandbox_network",
-            "checkpoints",
-            "notify_command",
-        }
-        return bool(self._daemons() or sections & daemons)
+        fields = {RESETTABLE[name][0] for name in self.reset}
+        return bool(self._daemons() or fields & _OF_THE_DAEMON)
 
     def apply(self, client: Client, session_id: str | None) -> Json | None:
         """Returns the policy as it then is, or None if there is nothing to change."""
@@ -224,6 +222,7 @@ class PolicyChange:
         is_silenced = self.notify in ("", "none")
         return given(
             unprompted_steps=self.unprompted_steps,
+            outage_seconds=self.outage_wait,
             sandbox=self.sandbox,
             sandbox_network=self.network,
             checkpoints=self.checkpoints,

@@ -91,6 +91,8 @@ class Policy:
     budget: Budget = Factory(Budget)
     unprompted_steps: int = field(default=500, validator=[ge(1), le(COUNT_MAX)])
     """How many model calls a session may make with no word from outside its family."""
+    outage_seconds: int = field(default=24 * 3600, validator=[ge(0), le(APPROVAL_SECONDS_MAX)])
+    """How long a turn waits for a provider that is down."""
     notify_command: list[str] = field(
         factory=list, validator=deep_iterable(matches_re(r"[^\0]{0,4096}"), max_len(100))
     )

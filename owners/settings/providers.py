@@ -155,6 +155,8 @@ class Profile(_CheckedExtras):
     max_output_tokens: int | None = field(default=None, validator=_tokens)
     first_token_timeout_ms: int | None = field(default=None, validator=_timeout)
     idle_timeout_ms: int | None = field(default=None, validator=_timeout)
+    fallback: str | None = field(default=None, validator=optional(rules.name))
+    """Another profile, for when this one would have to be waited for."""
     prices: dict[str, Price] = field(
         factory=dict, validator=deep_iterable(rules.name, max_len(PRICES_MAX))
     )

@@ -91,7 +91,7 @@ class Creation:
 class Pause:
     """Why a turn waits: before it opens, between two model calls, or before a tool call."""
 
-    kind: Literal["retry", "usage_limit", "approval", "budget", "setup"]
+    kind: Literal["retry", "outage", "usage_limit", "approval", "budget", "setup"]
     reason: Reason
     until: int = 0
     """When to try again. With none, it lasts for as long as its cause does."""
@@ -100,10 +100,16 @@ class Pause:
     is_interrupted: bool = False
     """If so, the next daemon ends the turn, with this `outcome`, rather than take it up."""
     outcome: Reason | None = None
+    since: int = 0
+    """When the outage began, for this turn."""
+
+    @property
+    def is_for_provider(self) -> bool:
+        return self.kind in ("outage", "usage_limit")
 
     @property
     def outlives_daemon(self) -> bool:
-        return self.kind in ("usage_limit", "approval")
+        return self.is_for_provider or self.kind == "approval"
 
 
 @frozen

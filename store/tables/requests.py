@@ -26,7 +26,8 @@ SCHEMA = Schema(
                 account_id TEXT NOT NULL, limit_id TEXT NOT NULL, label TEXT NOT NULL,
                 used_percent REAL, resets_at INTEGER, observed_at INTEGER NOT NULL
             )""",
-        ]
+        ],
+        ["CREATE TABLE endpoints (url TEXT PRIMARY KEY) WITHOUT ROWID"],
     ],
 )
 
@@ -103,6 +104,14 @@ def last_answered(db: Db, session_id: str, profile: str, model: str) -> Request 
     """
     found = rows.select(db, Numbered, sql, [session_id, LOOKED_BACK_MAX, profile, model])
     return found[0].request if found else None
+
+
+def note_answer(db: Db, endpoint: str) -> None:
+    db.execute("INSERT OR IGNORE INTO endpoints VALUES (?)", [endpoint])
+
+
+def has_ever_answered(db: Db, endpoint: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM endpoints WHERE url = ?", [endpoint]).fetchone())
 
 
 def add_quota(db: Db, quota: Quota) -> None:

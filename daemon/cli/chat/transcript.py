@@ -166,7 +166,7 @@ class Transcript:
         self.end_message()
         if retry.reason.code == "provider_overflow":
             self.say("The conversation is too long for the model. Making room.")
-        elif retry.reason.code == wording.USAGE_LIMIT:
+        elif retry.reason.code in wording.LONG_WAITS:
             self.say(waiting_for(retry.reason), "yellow")
         else:
             again = "The answer starts over" if was_writing else "Retrying"

@@ -8,7 +8,7 @@ import click
 from attrs import evolve
 
 from daemon.cli.commands import Command
-from daemon.cli.options import SESSION, as_typed, json_option, option, repeatable
+from daemon.cli.options import DURATION, SESSION, as_typed, json_option, option, repeatable
 from daemon.cli.policy import (
     BUDGET_EXHAUSTED,
     RESETTABLE,
@@ -49,6 +49,7 @@ Rows = Iterator[tuple[str, str]]
     "--sandbox", type=click.Choice(["auto", "required", "off"]), help="Daemon: confine tools."
 )
 @click.option("--network/--no-network", default=None, help="Daemon: the sandbox's network.")
+@option("--outage-wait", "DURATION", "Daemon: wait this long for a provider.", DURATION)
 @click.option("--checkpoints/--no-checkpoints", default=None, help="Daemon: keep files for undo.")
 @option(
     "--notify",
@@ -121,6 +122,7 @@ def _daemons(policy: Policy) -> Rows:
         limit = policy.budget.get(unit)
         yield f"budget {unit}", "none" if limit is None else _amount(unit, limit)
     yield "unprompted steps", f"{policy.unprompted_steps:,}"
+    yield "outage wait", as_typed(policy.outage_seconds)
     yield "sandbox", policy.sandbox
     yield "network", "on" if policy.sandbox_network else "off"
     yield "checkpoints", "on" if policy.checkpoints else "off"

@@ -10,7 +10,7 @@ from daemon.client.shapes import Reason, Spent
 
 ID_CHARS_MIN = 13
 """A UUIDv7's whole timestamp. Less would soon begin a later session's ID as well."""
-USAGE_LIMIT = "usage_limit"
+LONG_WAITS = {"usage_limit": "Usage limit", "outage": "The provider is down"}
 RESUMES_BY_ITSELF = (
     "The work resumes by itself, even if this command is killed or the daemon restarts. "
     "Ctrl-C cancels it."
@@ -68,9 +68,10 @@ def _local_time(stamp: re.Match[str]) -> str:
 
 
 def wait(reason: Reason) -> str:
-    if reason.code != USAGE_LIMIT:
+    if reason.code not in LONG_WAITS:
         return f"Waiting: {reason.detail}"
-    return f"Usage limit. {_TIMESTAMP.sub(_local_time, reason.detail, 1)}\n{RESUMES_BY_ITSELF}"
+    detail = _TIMESTAMP.sub(_local_time, reason.detail, 1)
+    return f"{LONG_WAITS[reason.code]}. {detail}\n{RESUMES_BY_ITSELF}"
 
 
 def telling_argument(arguments: Mapping[str, object], otherwise: object) -> object:

@@ -69,7 +69,7 @@ class Display:
                 self.approvals.present(update)
             case Compacted():
                 self._screen.note(wording.compaction(update))
-            case Retry(reason=Reason(wording.USAGE_LIMIT) as reason):
+            case Retry(reason=reason) if reason.code in wording.LONG_WAITS:
                 self._wait(reason)
             case Retry(reason=Reason("provider_overflow") as reason):
                 self._obstacle = reason
@@ -98,8 +98,8 @@ class Display:
     def _status(self, status: Status) -> None:
         if reason := status.obstacle:
             self._wait(reason)
-        if reason and reason.code == wording.USAGE_LIMIT:
-            self._screen.hint("Waiting for the limit to reset…")
+        if reason and reason.code in wording.LONG_WAITS:
+            self._screen.hint("Waiting for the provider…")
         elif status.phase in _PHASE_HINTS:
             self._screen.hint(_PHASE_HINTS[status.phase])
 

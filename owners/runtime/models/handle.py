@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import trio
 from attrs import evolve, frozen
@@ -15,6 +16,7 @@ from owners.runtime.models.catalog.listing import Listed, Listing
 from owners.runtime.models.catalog.rules import Model, Published
 from owners.runtime.models.events import Failure, Finished, ModelEvent, Tokens
 from owners.runtime.models.features import Feature
+from owners.runtime.models.outages import Outages
 from owners.runtime.models.target import Target, target_for, unconfigured, unsaved_target
 from owners.runtime.models.transport import Bearer, Transport
 from owners.settings.groups import Snapshot
@@ -106,6 +108,7 @@ class Models:
         self._look_up: Callable[[str, str, int], Published | None] | None = None
         self._thread = trio.CapacityLimiter(1)
         self._quirks: dict[tuple[str, str | None], Quirks] = {}
+        self.outages = Outages()
 
     async def require(self, session: Session) -> None:
         try:
@@ -135,7 +138,29 @@ class Models:
     async def attempt(
         self, target: Target, request: Json, listen: Callable[[ModelEvent], Failure | None]
     ) -> Finished | Failure:
-        return await self._transport.attempt(target, request, listen)
+        result = await self._transport.attempt(target, request, listen)
+        self.outages.note(
+            target.identity, result if isinstance(result, Failure) else None, self._clock()
+        )
+        return result
+
+    def identity(self, session: Session) -> str | None:
+        """Of what it would ask just now, if anything."""
+        with suppress(Refusal):
+            return _target(session, self._settings.latest).identity
+        return None
+
+    def fallback(self, session: Session) -> Session | None:
+        """The session as it would be with its profile's fallback, if that can be used."""
+        profiles = self._settings.latest.groups.providers.profiles
+        own = profiles.get(session.provider_profile or "")
+        if not (own and own.fallback in profiles and own.fallback != session.provider_profile):
+            return None
+        other = profiles[own.fallback]
+        moved = evolve(
+            session, provider_profile=own.fallback, model=other.model, effort=other.effort
+        )
+        return moved if self.identity(moved) else None
 
     def cost_usd(self, target: Target, tokens: Tokens) -> float | None:
         """None if none is reported and the price is unknown, as it may be before `prepare`."""

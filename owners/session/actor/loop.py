@@ -92,6 +92,12 @@ class Actor:
     def is_busy(self) -> bool:
         return self._run is not None or self._is_reserved
 
+    @property
+    def _awaits_provider(self) -> bool:
+        """Then its model may be changed, and the turn goes on with the new one."""
+        turn = self._mirror.open_turn
+        return bool(turn and turn.pause and turn.pause.is_for_provider)
+
     async def run(self) -> None:
         try:
             async with trio.open_nursery() as self._children:
@@ -264,7 +270,8 @@ class Actor:
                 reselect = partial(maintenance.reselect, self._runtime, message)
                 return self._while_idle("preparing", reselect)
             case messages.Edit():
-                await self._edit(message, is_busy=self.is_busy)
+                is_free = self._awaits_provider and "selection" not in message.patch
+                await self._edit(message, is_busy=self.is_busy and not is_free)
             case messages.Reserve(etag):
                 await self._reserve(etag)
             case _:

@@ -19,6 +19,7 @@ class RequestRecord:
     request: Request
     usage: Usage | None
     quota: Sequence[Quota]
+    endpoint: str
     refused: Refused | None = None
     """Set if it succeeded only once something in the transcript had been left out."""
 
@@ -43,6 +44,8 @@ def add(db: Db, session_id: str, record: RequestRecord) -> None:
     if usage and request.failure and request.cost_usd is None:
         request = evolve(request, cost_usd=_at_the_last_rate(db, session_id, request, usage))
     requests.add(db, session_id, request)
+    if request.http_status:
+        requests.note_answer(db, record.endpoint)
     for quota in record.quota:
         requests.add_quota(db, quota)
     if record.refused:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from owners.runtime.composition.loaded import FAILED_SERVER
 from owners.workspace.kernel.upgrade import Upgrade
 from store.rows import Reason
-from store.tables.conversation import Detail, Entry
+from store.tables.conversation import Detail, Entry, Session
 
 PROMPT_CUT = Reason(
     "prompt_cut",
@@ -66,6 +66,11 @@ def upgraded(upgrade: Upgrade) -> Entry:
 def moved(old_workspace: str, new_workspace: str) -> Entry:
     text = f"The workspace is now {new_workspace}. It was {old_workspace}."
     return Entry("note", text, Detail(origin="workspace"))
+
+
+def diverted(to: Session, why: Reason) -> Entry:
+    text = f"The fallback profile {to.provider_profile}, with {to.model}, takes over. {why.detail}"
+    return Entry("note", text, Detail(origin="provider", model_text=""))
 
 
 def restored(text: str) -> Entry:

@@ -12,7 +12,7 @@ from owners.common.identity import new_id
 from owners.common.shapes import Json
 from owners.runtime.contexts import PreparedContext
 from owners.runtime.handle import Runtime
-from owners.runtime.models import protocols
+from owners.runtime.models import outages, protocols
 from owners.runtime.models.decoding import OUTPUT_LIMIT, REFUSED
 from owners.runtime.models.events import Failure, Finished
 from owners.runtime.models.failures import ATTEMPTS_MAX, CapRefused, retry_delay
@@ -190,7 +190,8 @@ class Asker:
                 reason, delay = self._about_cap(question, fill, why), 0
             elif changed := await self._do_without(failure, question, fill, request):
                 (blamed, prompt, request), delay, failures = changed, 0, failures - 1
-            if delay is None:
+            is_down = delay and self._models.outages.is_down(self.prepared.target.identity)
+            if delay is None or (is_down and await self.waits_out(failure)):
                 break
             # A reply that broke off was paid for.
             if spent := await self.obstacle(is_step=False):
@@ -199,6 +200,13 @@ class Asker:
             await self._wait_to_retry(attempt + 1, reason, delay)
         self._learn(question, answer, blamed, self._avoid - avoided_before)
         return answer
+
+    async def waits_out(self, failure: Failure) -> bool:
+        """An endpoint that has never answered is probably misspelt."""
+        if not (outages.may_pass(failure) and self._settings.latest.groups.policy.outage_seconds):
+            return False
+        endpoint = self.prepared.target.endpoint
+        return await self.run.read(lambda db: requests.has_ever_answered(db, endpoint))
 
     async def _wait_to_retry(self, attempt: int, reason: Reason, delay: float) -> None:
         run = self.run

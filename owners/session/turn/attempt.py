@@ -96,4 +96,4 @@ class Attempt:
             )
             for limit in (result.limits if result else ())
         ]
-        return RequestRecord(request, usage if was_served else None, quota)
+        return RequestRecord(request, usage if was_served else None, quota, target.endpoint)

@@ -1,5 +1,6 @@
 """Taking a turn: what is done in each state of the table in `states`."""
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from itertools import chain
@@ -8,9 +9,10 @@ from typing import Any
 from attrs import evolve
 
 from owners.common import pictures
-from owners.common.refusal import Refusal, or_refusal
+from owners.common.refusal import DETAIL_CHARS_MAX, Refusal, or_refusal
 from owners.common.text import mend
 from owners.runtime.handle import Runtime
+from owners.runtime.models import outages
 from owners.runtime.models.decoding import REFUSED
 from owners.runtime.models.events import Failure
 from owners.runtime.models.handle import Models
@@ -20,7 +22,7 @@ from owners.session.records import journal, notes, policy
 from owners.session.records.change import Hooks
 from owners.session.records.journal import Ending
 from owners.session.tools import TOOLS, Caller
-from owners.session.turn import compactor, states
+from owners.session.turn import compactor, stalls, states
 from owners.session.turn.approvals import Approvals
 from owners.session.turn.asking import Asker
 from owners.session.turn.compactor import Compactor, Outcome
@@ -33,6 +35,7 @@ from owners.workspace.checkpoints.handle import Checkpoints
 from owners.workspace.checkpoints.tracker import Tracker
 from owners.workspace.kernel.handle import Kernel
 from owners.workspace.tools import kernel_tools
+from store.rows import Reason
 from store.tables import conversation
 from store.tables.approvals import Approval
 from store.tables.conversation import Detail, Entry
@@ -40,6 +43,7 @@ from store.tables.operations import Pause, TurnState
 
 OVERFLOWS_IN_A_ROW_MAX = 8  # each about halves the request, and some errors name no window
 PREPARE_AGAIN_SECONDS = 1.0
+LOOK_AGAIN_SECONDS = 1.0
 
 _STORED_AS: dict[State, TurnState] = {
     State.COMPLETED: "completed",
@@ -78,7 +82,10 @@ class Turn:
             settings.redact,
         )
         self._is_open = self._prompt_was_cut = False
-        self._overflows = 0
+        self._overflows = self._empty_replies = self._down_since = 0
+        self._diverted_by: Failure | None = None
+        """What the session's own profile met, while its fallback stands in."""
+        self._steps, self._nudges = deque[stalls.Step](maxlen=stalls.STEPS_KEPT_MAX), list[Entry]()
 
     async def take(self, stored: Pause | None) -> None:
         """With a stored pause, this takes up a turn that an earlier actor left open."""
@@ -152,20 +159,34 @@ class Turn:
                 return states.Ready()
             if failure.overflow and context.strategy and self._overflows < OVERFLOWS_IN_A_ROW_MAX:
                 return states.Overflowed(failure, last_words)
-            return self._give_up(failure, last_words)
-        self._overflows, is_whole = 0, answer.result is not None
+            return await self._give_up(
+                failure, last_words, bool(answer.draft and answer.draft.blocks)
+            )
+        self._overflows, self._down_since, is_whole = 0, 0, answer.result is not None
         producer = context.asker.prepared.target.identity
         reply = answer.draft.entries(with_calls=is_whole, producer=producer) if answer.draft else []
         if answer.result is None:
             return self._interrupted(reply)
         self._prompt_was_cut |= answer.was_cut
+        has_words = any(entry.kind == "assistant" and entry.text.strip() for entry in reply)
+        is_empty = not (has_words or answer.unstored or answer.result.cut_short)
+        self._empty_replies = (self._empty_replies + 1) * is_empty
+        if self._empty_replies >= stalls.EMPTY_REPLIES_MAX:
+            return states.Failed(stalls.EMPTY)
+        if is_empty:
+            run.live.retrying(
+                self._empty_replies + 1, Reason(stalls.EMPTY.code, "The reply was empty."), 0
+            )
+            self._nudges.append(stalls.ASK_AGAIN)
+            return states.Ready()
         if answer.unstored is None:
             warning = notes.PROMPT_CUT if self._prompt_was_cut else None
             return states.Answered(answer.result.cut_short or warning, reply)
-        context.transcript += await run.commit(
+        stored = await run.commit(
             journal.RECORD_REPLY, journal.record_reply, run.id, reply, answer.unstored
         )
-        return states.Called([entry for entry in reply if entry.kind == "tool_call"])
+        context.transcript += stored
+        return states.Called([entry for entry in stored if entry.kind == "tool_call"])
 
     async def _compact(self, event: states.Overflowed) -> Event:
         self._overflows += 1
@@ -173,10 +194,10 @@ class Turn:
         outcome = await self._context.compact("overflow")
         if outcome.observation or (self._overflows == 1 and not outcome.failure):
             return states.Ready()
-        return self._give_up(outcome.failure or event.failure, event.last_words)
+        return await self._give_up(outcome.failure or event.failure, event.last_words, False)
 
     async def _call_all(self, event: states.Called) -> Event:
-        run, decided = self._run, event.decided
+        run, decided, first = self._run, event.decided, len(self._context.transcript)
         for call in event.calls:
             if run.stopping.is_set():
                 return self._interrupted()
@@ -186,6 +207,11 @@ class Turn:
             self._context.transcript += await run.commit(
                 journal.RECORD_RESULT, journal.record_result, run.id, result, shown
             )
+        if results := self._context.transcript[first:]:
+            self._steps.append(stalls.step(event.calls, results))
+            if isinstance(verdict := stalls.of_steps([*self._steps]), Reason):
+                return states.Failed(verdict)
+            self._nudges += [verdict] if verdict else []
         return states.Ready()
 
     async def _sit_out(self, event: states.Paused) -> Event:
@@ -196,7 +222,8 @@ class Turn:
             await run.set_pause(pause)
             run.live.retrying(2, pause.reason, event.seconds)
         run.live.enter("generating", pause.reason)
-        await run.sit_out(pause)
+        self._down_since = pause.since
+        await self._wait_for_provider(pause)
         if run.daemon_is_stopping:
             return states.Suspended()
         await run.set_pause(None)
@@ -219,16 +246,53 @@ class Turn:
     def _interrupted(self, last_words: Sequence[Entry] = ()) -> Event:
         return states.Interrupted(self._run.why_stopping, last_words)
 
-    def _give_up(self, failure: Failure, last_words: Sequence[Entry]) -> Event:
-        if self._run.stopping.is_set():
+    async def _give_up(
+        self, failure: Failure, last_words: Sequence[Entry], was_paid_for: bool
+    ) -> Event:
+        """On the present request. Whatever is wrong with a fallback, the wait is for the first."""
+        run, now = self._run, self._run.clock()
+        if run.stopping.is_set():
             return self._interrupted()
-        return states.of_failure(failure, last_words, self._run.clock())
+        first, self._diverted_by = self._diverted_by, None
+        if first and not (failure.overflow or failure.reason.code == REFUSED):
+            both = f"{first.reason.detail} Its fallback failed too: {failure.reason.detail}"
+            failure = evolve(first, reason=Reason(first.reason.code, both[:DETAIL_CHARS_MAX]))
+        event = states.of_failure(failure, last_words, now)
+        is_outage = (
+            outages.may_pass(failure) if first else await self._context.asker.waits_out(failure)
+        )
+        if is_outage and isinstance(event, states.Failed):
+            since, patience = (
+                self._down_since or now,
+                self._settings.latest.groups.policy.outage_seconds,
+            )
+            event = states.of_outage(failure, since, now, patience, was_paid_for=was_paid_for)
+        can_divert = not first and (outages.may_pass(failure) or isinstance(event, states.Paused))
+        if can_divert and (other := self._models.fallback(run.live.session)):
+            self._diverted_by, note = failure, notes.diverted(other, failure.reason)
+            run.live.retrying(2, failure.reason, 0)
+            self._nudges += [note] * (not self._down_since)
+            return states.Diverted()
+        return event
+
+    async def _wait_for_provider(self, pause: Pause) -> None:
+        """Until it is time, and this session's turn to ask; or until it has another model."""
+        run, models, until = self._run, self._models, pause.until
+        awaited = models.identity(run.live.session)
+        while not run.stopping.is_set() and models.identity(run.live.session) in (awaited, None):
+            if (now := run.clock()) >= until:
+                if pause.kind != "outage" or models.outages.may_ask(awaited or "", now):
+                    return
+                until = now + outages.wait_ms(now - pause.since)
+            await run.sleep(min((until - now) / 1000, LOOK_AGAIN_SECONDS))
+        self._down_since = 0
 
     async def _load(self) -> Compactor:
         run, session, transcript = self._run, self._run.live.session, list[Entry]()
         await self._kernel.refresh()  # what the model is told of the sandbox
         await self._runtime.prepare(session)
-        prepared = await self._models.prepare(session)
+        other = self._models.fallback(session) if self._diverted_by else None
+        prepared = await self._models.prepare(other or session)
         if session.high_water:
             read = partial(conversation.since_last_compaction, session_id=self._id)
             transcript = await run.store.read(read)
@@ -244,8 +308,11 @@ class Turn:
     async def _take_what_waits(self) -> None:
         transcript, warnings = self._context.transcript, self._runtime.warnings(self._id)
         due = notes.due(transcript, self._kernel.instance_id, warnings, self._prompt_was_cut)
+        due, self._nudges = [*due, *self._nudges], []
         transcript += (consumed := await self._run.report(Consume(due, self._caller.letters_read)))
         self._is_open |= bool(consumed)
+        if any(entry.input_id or entry.detail.mail for entry in consumed):
+            self._steps.clear()
 
     async def _call(
         self, entry: Entry, decided: Approval | None

@@ -105,10 +105,6 @@ class Run:
         if self.turn_id:
             await self.commit(journal.PAUSE, journal.set_pause, self.turn_id, pause)
 
-    async def sit_out(self, pause: Pause) -> None:
-        while not self.stopping.is_set() and (left_ms := pause.until - self.clock()) > 0:
-            await self.sleep(min(left_ms / 1000, CLOCK_CHECK_SECONDS))
-
     async def read(self, query: Callable[[Db], T]) -> T:
         return await self._patiently(lambda: self.store.read(query))
 

@@ -17,6 +17,7 @@ from enum import Enum, auto
 from attrs import frozen
 
 from owners.common.identity import timestamp
+from owners.runtime.models import outages
 from owners.runtime.models.events import Failure
 from owners.runtime.models.failures import RETRY_WAIT_SECONDS_MAX
 from store.rows import Reason
@@ -69,6 +70,11 @@ class Paused:
 
 
 @frozen
+class Diverted:
+    """The profile's fallback takes over."""
+
+
+@frozen
 class Decided:
     approval: Approval
 
@@ -98,7 +104,7 @@ class Failed(Ended): ...
 class Interrupted(Ended): ...
 
 
-Event = Ready | Called | Overflowed | Paused | Decided | Blocked | Suspended | Ended
+Event = Ready | Called | Overflowed | Paused | Diverted | Decided | Blocked | Suspended | Ended
 
 TABLE: dict[State, dict[type[Event], State]] = {
     State.PREPARING: {Ready: State.CONSUMING, Blocked: State.HELD},
@@ -109,10 +115,16 @@ TABLE: dict[State, dict[type[Event], State]] = {
         Overflowed: State.COMPACTING,
         Ready: State.CONSUMING,
         Paused: State.PAUSED,
+        Diverted: State.PREPARING,
         Failed: State.FAILED,
     },
-    State.COMPACTING: {Ready: State.CONSUMING, Paused: State.PAUSED, Failed: State.FAILED},
-    State.CALLING: {Ready: State.CONSUMING, Suspended: State.SUSPENDED},
+    State.COMPACTING: {
+        Ready: State.CONSUMING,
+        Paused: State.PAUSED,
+        Diverted: State.PREPARING,
+        Failed: State.FAILED,
+    },
+    State.CALLING: {Ready: State.CONSUMING, Suspended: State.SUSPENDED, Failed: State.FAILED},
     State.PAUSED: {Ready: State.PREPARING, Decided: State.RESUMING, Suspended: State.SUSPENDED},
     State.RESUMING: {
         Called: State.CALLING,
@@ -142,3 +154,17 @@ def of_failure(failure: Failure, last_words: Sequence[Entry], now: int) -> Pause
     return Paused(
         Pause("usage_limit", Reason("usage_limit", detail), now + wait_ms), wait_ms / 1000
     )
+
+
+def of_outage(
+    failure: Failure, since: int, now: int, patience_seconds: int, *, was_paid_for: bool
+) -> Paused | Failed:
+    if now >= (end := since + patience_seconds * 1000):
+        detail = f"{failure.reason.detail} It has been failing since {timestamp(since)}."
+        return Failed(Reason(failure.reason.code, detail))
+    asked_for = round((failure.retry_after or 0) * 1000)
+    wait_ms = min(
+        max(outages.wait_ms(now - since, was_paid_for=was_paid_for), asked_for), end - now
+    )
+    why = Reason("outage", f"Trying again until {timestamp(end)}. {failure.reason.detail}")
+    return Paused(Pause("outage", why, now + wait_ms, since=since), wait_ms / 1000)

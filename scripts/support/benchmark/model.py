@@ -100,7 +100,12 @@ class Server(ThreadingHTTPServer):
                 else:
                     self.calls = []
                 if len(self.calls) < int(count):
-                    function = {"name": name, "arguments": arguments}
+                    # Calls that were all alike would be taken for going round in circles.
+                    unlike = {"timeout_ms": 60_000 + len(self.calls)} if self.calls else {}
+                    function = {
+                        "name": name,
+                        "arguments": json.dumps(json.loads(arguments) | unlike),
+                    }
                     call = {"index": 0, "id": f"call_{next(_serial)}", "function": function}
                     self.called_at = time.perf_counter()
                     return _chat([{"tool_calls": [call]}], "tool_calls", tokens_in)

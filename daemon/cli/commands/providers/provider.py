@@ -170,6 +170,27 @@ def price_model(client: Client, screen: Screen, name: str, model: str, **price: 
     screen.report(f"{'Removed' if remove else 'Saved'} the price of {model!r} in {name!r}.")
 
 
+@provider.command("fallback")
+@_name
+@click.argument("other", type=TEXT)
+def fallback(client: Client, screen: Screen, name: str, other: str) -> None:
+    """Have another profile stand in while this one is down, or at a usage limit.
+
+    The conversation is then sent to that one. To have none, give `none` as OTHER.
+
+    \b
+      creche provider fallback anthropic openrouter
+    """
+
+    def decide(group: Json) -> Json:
+        if other == name or other not in ("none", *group["profiles"]):
+            raise ClientError(f"There is no other profile {other!r}. See `creche provider list`.")
+        return {"profiles": {name: {"fallback": None if other == "none" else other}}}
+
+    _edit_profile(client, name, decide)
+    screen.report(f"The fallback of {name!r} is now {other}.")
+
+
 @provider.command("extra")
 @click.argument("profile", type=TEXT)
 @click.argument("place", type=click.Choice(["header", "query", "body"]))

@@ -88,9 +88,9 @@ async def test_words_before_a_tool_call_are_not_taken_for_the_answer(creche, api
     request = await model.asked()
     await request.text("Let me see.")
     await request.call(("shell", {"command": "true"}))
-    await (await model.asked()).answer("")
+    model.script = lambda request: request.answer("")
     await run.ended()
-    assert (run.status, run.out) == (0, "") and "without an answer" in run.err
+    assert (run.status, run.out) == (1, "") and "reply was empty, 3 times" in run.err
 
 
 async def test_json_is_one_object(creche, api, model):

@@ -1,0 +1,67 @@
+"""Noticing that a turn is getting nowhere. These are pure rules."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from store.rows import Reason
+from store.tables.conversation import Detail, Entry
+
+EMPTY_REPLIES_MAX = 3
+ROUND_STEPS_MAX = 4
+# After how many like rounds it is told, and after how many it is stopped.
+FAILING_ROUNDS = 3, 6
+OTHER_ROUNDS = 10, 30
+WAIT_MS_MIN = 60_000  # A step that takes this long is waiting for something.
+STEPS_KEPT_MAX = ROUND_STEPS_MAX * OTHER_ROUNDS[1]
+
+EMPTY = Reason("empty_reply", f"The model's reply was empty, {EMPTY_REPLIES_MAX} times in a row.")
+CIRCLES = Reason(
+    "going_in_circles",
+    "It kept making the same calls, and getting the same results, though told so.",
+)
+ASK_AGAIN = Entry(
+    "note",
+    "Your last reply was empty. Go on with the work, or if it is done, say what came of it.",
+    Detail(origin="stall"),
+)
+WARNING = Entry(
+    "note",
+    "You are repeating the same calls, with the same results. Try another way, or stop and say "
+    "what is in your way. If you are waiting for something, wait a minute or more in each call.",
+    Detail(origin="stall"),
+)
+
+_DURATION = re.compile(r"\b\d+(\.\d+)? ?m?s\b")
+
+
+class Step(NamedTuple):
+    digest: int
+    has_failed: bool
+
+
+def step(calls: Sequence[Entry], results: Sequence[Entry]) -> Step:
+    asked = [(call.detail.call and call.detail.call.name, call.text) for call in calls]
+    told = [(_DURATION.sub("", each.text), each.detail.images) for each in results]
+    has_waited = results[-1].created_at - calls[0].created_at >= WAIT_MS_MIN
+    digest = hash((*asked, *told, has_waited and results[-1].position))
+    return Step(digest, any(each.detail.status == "error" for each in results))
+
+
+def of_steps(steps: Sequence[Step]) -> Entry | Reason | None:
+    """A warning for the model, or the reason to stop it."""
+    for length in range(1, ROUND_STEPS_MAX + 1):
+        alike = length
+        while alike < len(steps) and steps[-1 - alike] == steps[-1 - alike + length]:
+            alike += 1
+        has_failed = any(each.has_failed for each in steps[-length:])
+        told, stopped = FAILING_ROUNDS if has_failed else OTHER_ROUNDS
+        if alike >= told * length:
+            return (
+                CIRCLES
+                if alike >= stopped * length
+                else WARNING
+                if alike == told * length
+                else None
+            )
+    return None
