@@ -102,6 +102,8 @@ class Pause:
     outcome: Reason | None = None
     since: int = 0
     """When the outage began, for this turn."""
+    identity: str | None = None
+    """Of the target that is waited for."""
 
     @property
     def is_for_provider(self) -> bool:

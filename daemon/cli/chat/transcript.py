@@ -48,6 +48,7 @@ class Transcript:
         self._width = width
         self._final: list[Text] = []
         self._streams: dict[str, Stream] = {}
+        self._long_wait: Reason | None = None
         """The message that is being written, if any."""
         self._calls: dict[str, Entry] = {}
         self._progress: dict[str, Progress] = {}
@@ -167,7 +168,9 @@ class Transcript:
         if retry.reason.code == "provider_overflow":
             self.say("The conversation is too long for the model. Making room.")
         elif retry.reason.code in wording.LONG_WAITS:
-            self.say(waiting_for(retry.reason), "yellow")
+            if retry.reason != self._long_wait:  # each try of an outage says the same
+                self.say(waiting_for(retry.reason), "yellow")
+            self._long_wait = retry.reason
         else:
             again = "The answer starts over" if was_writing else "Retrying"
             delay = f"{again} in {retry.delay_ms / 1000:.1f} s (attempt {retry.attempt})."

@@ -85,3 +85,6 @@ class Failure:
     """The model's context window, if the provider named it."""
     avoid: tuple[str, ...] = ()
     """The features of the request that may be what was refused, the likeliest first."""
+    is_the_models: bool = False
+    """The provider works, but could not read what its model wrote."""
+    was_paid_for: bool = False

@@ -265,7 +265,7 @@ def _judge(
         case "provider_rate_limited":
             return Failure(reason, True, wait)
         case "provider_error" if error.codes & _BAD_REPLY_CODES:
-            return Failure(reason, True)
+            return Failure(reason, True, is_the_models=True)
         case "provider_error":
             transient = status in (408, 409, 425) or (status >= 500 and status not in (501, 505))
             refused = status in (400, 404, 413, 415, 422, 500)

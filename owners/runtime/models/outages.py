@@ -18,8 +18,7 @@ FORGOTTEN_AFTER_MS = 10 * WAIT_MS_MAX
 
 def may_pass(failure: Failure) -> bool:
     """Not what is tried again only because the model may do better next time."""
-    status, code = failure.http_status or 500, failure.reason.code
-    is_the_models = code == "provider_protocol" or (code == "provider_error" and status == 400)
+    is_the_models = failure.is_the_models or failure.reason.code == "provider_protocol"
     return failure.retryable and not is_the_models
 
 

@@ -313,6 +313,8 @@ class Asker:
         if blamed in _IN_THE_TRANSCRIPT and isinstance(result, Finished):
             through = self._refused_through() | {str(blamed): live.session.high_water}
             record = evolve(record, refused=Refused(target.identity, through))
+        if isinstance(result, Failure):
+            result = evolve(result, was_paid_for=record.usage is not None)
         was_cut = window.was_cut(question.entries, draft.tokens.prompt if draft.tokens else None)
         if question.kind == "turn" and isinstance(result, Finished) and any(draft.calls()):
             return Answer(result, draft, was_cut, record)

@@ -9,16 +9,15 @@ from typing import Any
 from attrs import evolve
 
 from owners.common import pictures
-from owners.common.refusal import DETAIL_CHARS_MAX, Refusal, or_refusal
+from owners.common.refusal import Refusal, or_refusal
 from owners.common.text import mend
 from owners.runtime.handle import Runtime
-from owners.runtime.models import outages
 from owners.runtime.models.decoding import REFUSED
 from owners.runtime.models.events import Failure
 from owners.runtime.models.handle import Models
 from owners.runtime.models.projection import parse_arguments
 from owners.session.notifier import Notifier
-from owners.session.records import journal, notes, policy
+from owners.session.records import journal, mail, notes, policy
 from owners.session.records.change import Hooks
 from owners.session.records.journal import Ending
 from owners.session.tools import TOOLS, Caller
@@ -28,6 +27,7 @@ from owners.session.turn.asking import Asker
 from owners.session.turn.compactor import Compactor, Outcome
 from owners.session.turn.run import Consume, End, Hold, Run
 from owners.session.turn.states import Event, State
+from owners.session.turn.waiting import Waiter
 from owners.settings.handle import Settings
 from owners.tools.declaration import Tool, ToolResult
 from owners.tools.toolbox import Toolbox
@@ -43,7 +43,6 @@ from store.tables.operations import Pause, TurnState
 
 OVERFLOWS_IN_A_ROW_MAX = 8  # each about halves the request, and some errors name no window
 PREPARE_AGAIN_SECONDS = 1.0
-LOOK_AGAIN_SECONDS = 1.0
 
 _STORED_AS: dict[State, TurnState] = {
     State.COMPLETED: "completed",
@@ -82,10 +81,9 @@ class Turn:
             settings.redact,
         )
         self._is_open = self._prompt_was_cut = False
-        self._overflows = self._empty_replies = self._down_since = 0
-        self._diverted_by: Failure | None = None
-        """What the session's own profile met, while its fallback stands in."""
+        self._overflows = self._empty_replies = 0
         self._steps, self._nudges = deque[stalls.Step](maxlen=stalls.STEPS_KEPT_MAX), list[Entry]()
+        self._waiter = Waiter(run, settings, models, self._nudges)
 
     async def take(self, stored: Pause | None) -> None:
         """With a stored pause, this takes up a turn that an earlier actor left open."""
@@ -142,7 +140,8 @@ class Turn:
         await self._take_what_waits()
         if not self._is_open or run.stopping.is_set():  # or its inputs were withdrawn
             return self._interrupted()
-        if await self._context.compact_if_nearly_full():
+        # A fallback's smaller window is no reason to lose any of the conversation.
+        if not self._waiter.is_diverted and await self._context.compact_if_nearly_full():
             await self._take_what_waits()
         return states.Ready()
 
@@ -157,12 +156,12 @@ class Turn:
             if failure.window_tokens and context.fits_once_window_is(failure.window_tokens):
                 run.live.retrying(2, failure.reason, 0)
                 return states.Ready()
-            if failure.overflow and context.strategy and self._overflows < OVERFLOWS_IN_A_ROW_MAX:
+            may_compact = context.strategy and not self._waiter.is_diverted
+            if failure.overflow and may_compact and self._overflows < OVERFLOWS_IN_A_ROW_MAX:
                 return states.Overflowed(failure, last_words)
-            return await self._give_up(
-                failure, last_words, bool(answer.draft and answer.draft.blocks)
-            )
-        self._overflows, self._down_since, is_whole = 0, 0, answer.result is not None
+            return await self._give_up(failure, last_words)
+        self._waiter.note_reply()
+        self._overflows, is_whole = 0, answer.result is not None
         producer = context.asker.prepared.target.identity
         reply = answer.draft.entries(with_calls=is_whole, producer=producer) if answer.draft else []
         if answer.result is None:
@@ -170,6 +169,7 @@ class Turn:
         self._prompt_was_cut |= answer.was_cut
         has_words = any(entry.kind == "assistant" and entry.text.strip() for entry in reply)
         is_empty = not (has_words or answer.unstored or answer.result.cut_short)
+        is_empty = is_empty and not await self._may_be_silent()
         self._empty_replies = (self._empty_replies + 1) * is_empty
         if self._empty_replies >= stalls.EMPTY_REPLIES_MAX:
             return states.Failed(stalls.EMPTY)
@@ -194,7 +194,7 @@ class Turn:
         outcome = await self._context.compact("overflow")
         if outcome.observation or (self._overflows == 1 and not outcome.failure):
             return states.Ready()
-        return await self._give_up(outcome.failure or event.failure, event.last_words, False)
+        return await self._give_up(outcome.failure or event.failure, event.last_words)
 
     async def _call_all(self, event: states.Called) -> Event:
         run, decided, first = self._run, event.decided, len(self._context.transcript)
@@ -222,12 +222,11 @@ class Turn:
             await run.set_pause(pause)
             run.live.retrying(2, pause.reason, event.seconds)
         run.live.enter("generating", pause.reason)
-        self._down_since = pause.since
-        await self._wait_for_provider(pause)
+        outcome = await self._waiter.wait(pause, is_taken_up=event.seconds is None)
         if run.daemon_is_stopping:
             return states.Suspended()
         await run.set_pause(None)
-        return states.Ready()
+        return outcome
 
     async def _resume(self, event: states.Decided) -> Event:
         """After a reboot, the workspace or the provider may come back later than the answer."""
@@ -246,53 +245,22 @@ class Turn:
     def _interrupted(self, last_words: Sequence[Entry] = ()) -> Event:
         return states.Interrupted(self._run.why_stopping, last_words)
 
-    async def _give_up(
-        self, failure: Failure, last_words: Sequence[Entry], was_paid_for: bool
-    ) -> Event:
-        """On the present request. Whatever is wrong with a fallback, the wait is for the first."""
-        run, now = self._run, self._run.clock()
-        if run.stopping.is_set():
+    async def _give_up(self, failure: Failure, last_words: Sequence[Entry]) -> Event:
+        if self._run.stopping.is_set():
             return self._interrupted()
-        first, self._diverted_by = self._diverted_by, None
-        if first and not (failure.overflow or failure.reason.code == REFUSED):
-            both = f"{first.reason.detail} Its fallback failed too: {failure.reason.detail}"
-            failure = evolve(first, reason=Reason(first.reason.code, both[:DETAIL_CHARS_MAX]))
-        event = states.of_failure(failure, last_words, now)
-        is_outage = (
-            outages.may_pass(failure) if first else await self._context.asker.waits_out(failure)
-        )
-        if is_outage and isinstance(event, states.Failed):
-            since, patience = (
-                self._down_since or now,
-                self._settings.latest.groups.policy.outage_seconds,
-            )
-            event = states.of_outage(failure, since, now, patience, was_paid_for=was_paid_for)
-        can_divert = not first and (outages.may_pass(failure) or isinstance(event, states.Paused))
-        if can_divert and (other := self._models.fallback(run.live.session)):
-            self._diverted_by, note = failure, notes.diverted(other, failure.reason)
-            run.live.retrying(2, failure.reason, 0)
-            self._nudges += [note] * (not self._down_since)
-            return states.Diverted()
-        return event
+        return await self._waiter.after(self._context.asker, failure, last_words)
 
-    async def _wait_for_provider(self, pause: Pause) -> None:
-        """Until it is time, and this session's turn to ask; or until it has another model."""
-        run, models, until = self._run, self._models, pause.until
-        awaited = models.identity(run.live.session)
-        while not run.stopping.is_set() and models.identity(run.live.session) in (awaited, None):
-            if (now := run.clock()) >= until:
-                if pause.kind != "outage" or models.outages.may_ask(awaited or "", now):
-                    return
-                until = now + outages.wait_ms(now - pause.since)
-            await run.sleep(min((until - now) / 1000, LOOK_AGAIN_SECONDS))
-        self._down_since = 0
+    async def _may_be_silent(self) -> bool:
+        """A child that has sent its result has said all, and one that mail will wake says more."""
+        session = self._run.live.session
+        has_reported = bool(session.parent_id and not session.owes_result)
+        return has_reported or await self._run.read(lambda db: mail.will_wake(db, self._id))
 
     async def _load(self) -> Compactor:
         run, session, transcript = self._run, self._run.live.session, list[Entry]()
         await self._kernel.refresh()  # what the model is told of the sandbox
         await self._runtime.prepare(session)
-        other = self._models.fallback(session) if self._diverted_by else None
-        prepared = await self._models.prepare(other or session)
+        prepared = await self._models.prepare(self._waiter.session_to_ask_for())
         if session.high_water:
             read = partial(conversation.since_last_compaction, session_id=self._id)
             transcript = await run.store.read(read)
@@ -308,7 +276,8 @@ class Turn:
     async def _take_what_waits(self) -> None:
         transcript, warnings = self._context.transcript, self._runtime.warnings(self._id)
         due = notes.due(transcript, self._kernel.instance_id, warnings, self._prompt_was_cut)
-        due, self._nudges = [*due, *self._nudges], []
+        due += self._nudges
+        self._nudges.clear()
         transcript += (consumed := await self._run.report(Consume(due, self._caller.letters_read)))
         self._is_open |= bool(consumed)
         if any(entry.input_id or entry.detail.mail for entry in consumed):

@@ -12,7 +12,8 @@ ROUND_STEPS_MAX = 4
 # After how many like rounds it is told, and after how many it is stopped.
 FAILING_ROUNDS = 3, 6
 OTHER_ROUNDS = 10, 30
-WAIT_MS_MIN = 60_000  # A step that takes this long is waiting for something.
+POLL_MS_MIN = 10_000  # A failure that takes this long may be a poll, and has as many rounds.
+WAIT_MS_MIN = 60_000  # A success that takes this long is waiting for something.
 STEPS_KEPT_MAX = ROUND_STEPS_MAX * OTHER_ROUNDS[1]
 
 EMPTY = Reason("empty_reply", f"The model's reply was empty, {EMPTY_REPLIES_MAX} times in a row.")
@@ -28,11 +29,11 @@ ASK_AGAIN = Entry(
 WARNING = Entry(
     "note",
     "You are repeating the same calls, with the same results. Try another way, or stop and say "
-    "what is in your way. If you are waiting for something, wait a minute or more in each call.",
+    "what is in your way. To wait, sleep a minute or more in a call that succeeds.",
     Detail(origin="stall"),
 )
 
-_DURATION = re.compile(r"\b\d+(\.\d+)? ?m?s\b")
+_DURATION = re.compile(r"\b\d+(\.\d+ ?m?s| ?ms)\b")
 
 
 class Step(NamedTuple):
@@ -43,9 +44,11 @@ class Step(NamedTuple):
 def step(calls: Sequence[Entry], results: Sequence[Entry]) -> Step:
     asked = [(call.detail.call and call.detail.call.name, call.text) for call in calls]
     told = [(_DURATION.sub("", each.text), each.detail.images) for each in results]
-    has_waited = results[-1].created_at - calls[0].created_at >= WAIT_MS_MIN
-    digest = hash((*asked, *told, has_waited and results[-1].position))
-    return Step(digest, any(each.detail.status == "error" for each in results))
+    took_ms = results[-1].created_at - calls[0].created_at
+    has_failed = any(each.detail.status == "error" for each in results)
+    is_waiting = (took_ms >= WAIT_MS_MIN and not has_failed) or "wait_agent" in str(asked)
+    digest = hash((*asked, *told, is_waiting and results[-1].position))
+    return Step(digest, has_failed and took_ms < POLL_MS_MIN)
 
 
 def of_steps(steps: Sequence[Step]) -> Entry | Reason | None:

@@ -17,7 +17,6 @@ from enum import Enum, auto
 from attrs import frozen
 
 from owners.common.identity import timestamp
-from owners.runtime.models import outages
 from owners.runtime.models.events import Failure
 from owners.runtime.models.failures import RETRY_WAIT_SECONDS_MAX
 from store.rows import Reason
@@ -125,7 +124,12 @@ TABLE: dict[State, dict[type[Event], State]] = {
         Failed: State.FAILED,
     },
     State.CALLING: {Ready: State.CONSUMING, Suspended: State.SUSPENDED, Failed: State.FAILED},
-    State.PAUSED: {Ready: State.PREPARING, Decided: State.RESUMING, Suspended: State.SUSPENDED},
+    State.PAUSED: {
+        Ready: State.PREPARING,
+        Decided: State.RESUMING,
+        Suspended: State.SUSPENDED,
+        Failed: State.FAILED,
+    },
     State.RESUMING: {
         Called: State.CALLING,
         Decided: State.RESUMING,
@@ -154,17 +158,3 @@ def of_failure(failure: Failure, last_words: Sequence[Entry], now: int) -> Pause
     return Paused(
         Pause("usage_limit", Reason("usage_limit", detail), now + wait_ms), wait_ms / 1000
     )
-
-
-def of_outage(
-    failure: Failure, since: int, now: int, patience_seconds: int, *, was_paid_for: bool
-) -> Paused | Failed:
-    if now >= (end := since + patience_seconds * 1000):
-        detail = f"{failure.reason.detail} It has been failing since {timestamp(since)}."
-        return Failed(Reason(failure.reason.code, detail))
-    asked_for = round((failure.retry_after or 0) * 1000)
-    wait_ms = min(
-        max(outages.wait_ms(now - since, was_paid_for=was_paid_for), asked_for), end - now
-    )
-    why = Reason("outage", f"Trying again until {timestamp(end)}. {failure.reason.detail}")
-    return Paused(Pause("outage", why, now + wait_ms, since=since), wait_ms / 1000)

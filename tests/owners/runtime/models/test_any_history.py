@@ -61,9 +61,11 @@ class Life:
         if fate == "refuse":
             await request.refuse(401, "no")
             return False
+        ways = []
         for _ in range(pick([0, 1, 2])):
-            await pick([request.think, request.text])(pick(TEXTS[2:4] + TEXTS[5:]))
-        await request.text(pick(TEXTS))
+            ways.append(pick([request.think, request.text]))
+            await ways[-1](pick(TEXTS[2:4] + TEXTS[5:]))
+        await request.text(last := pick(TEXTS))
         if fate in ("call", "crash"):
             for _ in range(pick([1, 1, 3])):
                 await request.begin_call(*pick(CALLS), pick(CALL_IDS))
@@ -75,6 +77,8 @@ class Life:
             await self._crash_in_a_call(request)
         else:
             await request.finish("tool_calls" if fate == "call" else "stop")
+        if fate == "answer" and not (last.strip() or request.text in ways):  # so it is asked again
+            await (await self.unanswered.receive()).answer("fine")
         return fate == "call"
 
     async def _crash_in_a_call(self, request):

@@ -890,7 +890,7 @@ async def test_nothing_blank_is_ever_sent_back(session, model, asked):
     await asked.text("", "\n")
     await asked.call(("shell", {"command": "true"}), ("shell", {"command": "echo"}))
     await (await model.asked()).answer("\n")
-    roles = [message["role"] for message in (await next_request(session, model)).messages]
+    roles = [message["role"] for message in (await model.asked()).messages]
     assert roles == ["system", "user", "assistant", "tool", "tool", "user"]
 
 

@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from owners.runtime.models import failures, outages
-from owners.session.turn import loop
+from owners.session.turn import waiting as waits
 from tests.support.model import obliging
 from tests.support.policy import set_policy
 
@@ -17,7 +17,7 @@ HOUR_MS = 3600 * 1000
 def hurried(monkeypatch):
     """The long waits are as they are, and end when a test moves the clock."""
     monkeypatch.setattr(failures, "FIRST_RETRY_SECONDS", 0.001)
-    monkeypatch.setattr(loop, "LOOK_AGAIN_SECONDS", 0.01)
+    monkeypatch.setattr(waits, "LOOK_AGAIN_SECONDS", 0.01)
 
 
 async def down(request):
@@ -53,6 +53,7 @@ async def test_it_fails_after_a_day_in_all_or_at_an_interrupt(daemon, session, m
     model.script, sent = down, await session.send("hi")
     await waiting(session)
     await daemon.restart()
+    await waiting(session)
     daemon.clock.offset_ms = 25 * HOUR_MS
     turn = await ending(session, sent)
     assert turn["state"] == "failed" and "has been failing since" in turn["outcome"]["detail"]
@@ -113,7 +114,7 @@ async def test_a_fallback_stands_in_on_record_and_its_failure_ends_no_wait(
 async def test_many_sessions_ask_no_more_often_than_one_and_all_finish(
     daemon, api, model, workspace, count, monkeypatch
 ):
-    monkeypatch.setattr(loop, "LOOK_AGAIN_SECONDS", count / 400)
+    monkeypatch.setattr(waits, "LOOK_AGAIN_SECONDS", count / 400)
     model.script, sessions = down, [await api.create(workspace) for _ in range(count)]
     sent = [await session.send("hi") for session in sessions]
     for session in sessions:
@@ -146,3 +147,28 @@ async def test_run_says_why_it_waits_and_follows_to_the_answer(daemon, creche, a
     model.script, daemon.clock.offset_ms = obliging, HOUR_MS
     await run.ended()
     assert (run.status, run.out) == (0, "You said: hi\n")
+
+
+async def test_those_that_get_no_turn_to_ask_still_fail_in_time(daemon, api, model, workspace):
+    await set_policy(api, outage_seconds=300)
+    model.script, sessions = down, [await api.create(workspace) for _ in range(3)]
+    sent = [await session.send("hi") for session in sessions]
+    for session in sessions:
+        await waiting(session)
+    asked, daemon.clock.offset_ms = len(model.requests), 301_000
+    for session, input_id in zip(sessions, sent, strict=True):
+        assert (await ending(session, input_id))["state"] == "failed"
+    assert len(model.requests) == asked + 1
+
+
+async def test_a_key_that_changed_while_the_daemon_was_down_ends_the_wait(
+    daemon, session, model, home
+):
+    sent = await session.send("hi")
+    await (await model.asked()).refuse(429, "Later.", {"retry-after": "99999"})
+    await session.until(lambda read: read["status"]["blocking_reason"])
+    await daemon.stop()
+    (home / "creds.json").write_text('{"providers": {"test": {"api_key": "another-key"}}}')
+    model.script = obliging
+    await daemon.start()
+    assert (await ending(session, sent))["state"] == "completed"

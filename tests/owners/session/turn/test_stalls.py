@@ -52,3 +52,10 @@ async def test_polling_that_makes_progress_goes_on(session, model):
 def test_a_round_may_be_of_several_steps_and_one_that_succeeds_has_longer(steps, verdict):
     """A capital is a step that failed."""
     assert stalls.of_steps([Step(ord(each), each.isupper()) for each in steps]) == verdict
+
+
+async def test_a_child_that_has_sent_its_result_may_say_no_more(session, model):
+    child = await session.spawn("helper")
+    await (await model.asked("helper")).call(("message_agent", {"to": "parent", "text": "42"}))
+    await (await model.asked("helper")).answer("")
+    assert (await child.until(lambda read: read["last_turn"]))["last_turn"]["state"] == "completed"

@@ -267,13 +267,11 @@ async def test_a_bad_call_gets_an_error_and_the_turn_goes_on(session, model, nam
 
 
 async def test_nothing_blank_is_ever_sent_back(session, model):
-    input_id = await session.send("hi")
+    await session.send("hi")
     request = await model.asked()
     await request.text("", "\n")
     await request.call(("shell", {"command": "true"}))
     await (await model.asked()).answer("\n")
-    await session.settled(input_id)
-    await session.send("again")
     roles = [message["role"] for message in (await model.asked()).messages]
     assert roles == ["system", "user", "assistant", "tool", "user"]
 
