@@ -50,12 +50,12 @@ class Gauge:
         return next(int(line.split()[1]) * 1024 for line in lines if line.startswith(name))
 
     def descriptors(self):
-        """Less the database's, since the store opens readers as it needs them and keeps them."""
+        """Less the two databases', which are opened as they are needed, and kept."""
         names = []
         for entry in (self._folder / "fd").iterdir():
             with suppress(FileNotFoundError):
                 names.append(os.readlink(entry))
-        return [name for name in names if "creche.db" not in name]
+        return [name for name in names if "creche.db" not in name and "objects.db" not in name]
 
 
 async def comes_down(measure, limit, describe=None):
