@@ -46,7 +46,7 @@ class Objects:
         self._db: database.Db | None = None
         self._unsaved: dict[str, tuple[bytes, bool]] = {}
         """Each chunk, and whether it is compressed already."""
-        self._unsaved_bytes = 0
+        self._unsaved_bytes, self._is_closed = 0, False
 
     @contextmanager
     def saving(self) -> Iterator[None]:
@@ -110,6 +110,12 @@ class Objects:
                     db.execute("COMMIT")
 
     def close(self) -> None:
+        """For good, though a thread that was given up on may still be at work."""
+        with self._lock:
+            self._is_closed = True
+            self._forget()
+
+    def _forget(self) -> None:
         with self._lock:
             if self._db:
                 self._db.close()
@@ -149,16 +155,18 @@ class Objects:
         try:
             self._held.check()
         except Displaced:
-            self.close()
+            self._forget()
 
     @contextmanager
     def _using(self) -> Iterator[database.Db]:
         with self._lock:
+            if self._is_closed:
+                raise Unwritable("the daemon is stopping")
             try:
                 self._db = self._db or self._open()
                 yield self._db
             except (sqlite3.Error, OSError) as error:
-                self.close()
+                self._forget()
                 if getattr(error, "sqlite_errorcode", 0) & 0xFF in _UNUSABLE:
                     self.path.replace(f"{self.path}.damaged")  # Or no tool could ever run again.
                 raise Unwritable(f"{self.path}: {error}") from None

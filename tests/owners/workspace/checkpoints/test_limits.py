@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from owners.workspace.checkpoints import coverage, handle, scanning
+from owners.workspace.checkpoints.objects import Objects, Unwritable
 from tests.support.changes import attempt, changed, changes, refusal, restore, state, work, write
 from tests.support.policy import set_policy
 from tests.support.sandbox import git, make_repository, plant
@@ -171,3 +172,10 @@ async def test_with_nowhere_to_store_one_nothing_is_run(session, model, workspac
     await work(session, model, "mkdir node_modules; touch a")
     await work(session, model, "rmdir node_modules")
     assert "Nothing was undone: node_modules was deleted" in await refusal(session)
+
+
+def test_a_scan_that_outlives_the_daemon_does_not_open_the_store_again(tmp_path):
+    (objects := Objects(tmp_path / "checkpoints/objects.db")).close()
+    with pytest.raises(Unwritable):
+        objects.put(b"late")
+    assert not objects.path.exists()
