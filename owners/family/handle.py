@@ -126,10 +126,13 @@ class Family:
             return order.finding.workspace if isinstance(order.finding, Resolved) else None
         if (parent := conversation.find_session(db, intent.parent_id)) is None:
             return None
-        default = self._settings.latest.groups.policy
-        if policy.sandbox(policy.lineage(db, parent.id), default)["sandbox_read_only"]:
+        if self._is_read_only(db, parent.id):
             raise invalid("A read-only session's child can have no worktree.")
         return parent.workspace
+
+    def _is_read_only(self, db: Db, session_id: str) -> bool:
+        default = self._settings.latest.groups.policy
+        return bool(policy.sandbox(policy.lineage(db, session_id), default)["sandbox_read_only"])
 
     async def _resolve(self, intent: NewSession) -> Resolved:
         workspace = await self._workspaces.locate(intent.workspace)
@@ -170,14 +173,11 @@ class Family:
 
     async def apply(self, child: Session) -> Json:
         """For its parent's own agent."""
-        assert child.parent_id
-        default, line = (
-            self._settings.latest.groups.policy,
-            await self._reader.policy(child.parent_id),
-        )
-        if policy.sandbox(line, default)["sandbox_read_only"]:
+        parent_id = child.parent_id
+        assert parent_id
+        if await self._store.read(lambda db: self._is_read_only(db, parent_id)):
             raise invalid("The workspace is read-only.")
-        parent = await self._reader.session(child.parent_id)
+        parent = await self._reader.session(parent_id)
         return await self._workspaces.worktrees.apply(child.id, new_id(), parent)
 
     async def close(self, child_id: str) -> None:

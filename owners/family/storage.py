@@ -125,13 +125,12 @@ class Storage:
         self, agents: Sequence[homes.Folder], after: FilePlace | None, limit: int
     ) -> tuple[list[File], Counter[Category], Counter[str]]:
         totals, tops = Counter[Category](), Counter[str]()
+        home = f"{mend(str(self._home))}/"
 
         def unseen() -> Iterator[File]:
             for file in self._files(agents):
                 totals[file.category] += file.size
-                tops[file.path.removeprefix(f"{mend(str(self._home))}/").partition("/")[0]] += (
-                    file.size
-                )
+                tops[file.path.removeprefix(home).partition("/")[0]] += file.size
                 if after is None or file.place > after:
                     yield file
 

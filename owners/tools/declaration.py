@@ -93,10 +93,14 @@ class Tool:
     merges_files: bool = False
 
     @property
+    def runs_in_kernel(self) -> bool:
+        return self.subject in ("command", "code", "path")
+
+    @property
     def changes_files(self) -> bool:
         """Whether a call might, as any foreign tool's might."""
         is_foreign = isinstance(self.arguments, dict)
-        could = self.merges_files or is_foreign or self.subject in ("command", "code", "path")
+        could = self.merges_files or is_foreign or self.runs_in_kernel
         return could and self.effect != "harmless"
 
     @property

@@ -106,6 +106,16 @@ def opened_folder(real_path: str | Path) -> AbstractContextManager[int]:
 
 
 @contextmanager
+def entered(name: str, parent: int) -> Iterator[int]:
+    """A descriptor for a folder in another. Raises OSError if it is a link."""
+    fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        yield fd
+    finally:
+        os.close(fd)
+
+
+@contextmanager
 def opened_file(real_path: str | Path) -> Iterator[BinaryIO]:
     with opened(real_path) as fd:
         if not stat.S_ISREG(os.fstat(fd).st_mode):

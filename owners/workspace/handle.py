@@ -14,18 +14,17 @@ from owners.common.identity import Clock
 from owners.common.refusal import Refusal
 from owners.settings.handle import Settings
 from owners.tools.declaration import ToolResult
-from owners.tools.toolbox import Toolbox
 from owners.workspace.browsing import Browser, Listing, Preview
 from owners.workspace.checkpoints.handle import Checkpoints
 from owners.workspace.kernel.handle import Kernel, Kernels
-from owners.workspace.kernel.terms import Ledger, NoSession, StoredLedger
+from owners.workspace.kernel.terms import Ledger, StoredLedger
 from owners.workspace.programs import Programs
 from owners.workspace.sandbox import homes
 from owners.workspace.sandbox.handle import Sandbox
 from owners.workspace.sandbox.layout import WORKTREES
 from owners.workspace.sandbox.mounts import real
 from owners.workspace.threads import Workers, require_folder
-from owners.workspace.tools import kernel_tools
+from owners.workspace.tools import own_tools
 from owners.workspace.worktrees import Worktrees
 from store.owner import Store
 from store.tables import report
@@ -109,19 +108,9 @@ class Workspaces:
         self._redact = settings.redact
 
     async def _run_once(self, session_id: str, workspace: str, command: str) -> ToolResult:
-        """A command of ours, confined as a session's would be."""
-
-        async def allow(*_: object) -> None:
-            pass
-
-        async with trio.open_nursery() as nursery:
-            about = nursery, session_id, workspace, NoSession()
-            kernel = Kernel(self._host.kernels, *about, lambda: None, lambda _: None)
-            tools: Toolbox = Toolbox(lambda: kernel_tools(kernel, tools), allow, self._redact)
-            arguments = {"command": command, "timeout_ms": OWN_COMMAND_MS_MAX}
-            result = await tools.run("shell", arguments, trio.Event())
-            await kernel.aclose()
-        return result
+        arguments = {"command": command, "timeout_ms": OWN_COMMAND_MS_MAX}
+        async with own_tools(self._host.kernels, session_id, workspace, self._redact) as (_, tools):
+            return await tools.run("shell", arguments, trio.Event())
 
     def at(self, real_path: str) -> Workspace:
         return Workspace(self._host, real_path)

@@ -1,5 +1,7 @@
 """The tools that touch a workspace, as the model sees them. The kernel program does their work."""
 
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
 from typing import Any, ClassVar
 
 import attrs
@@ -9,7 +11,8 @@ from attrs import frozen
 from owners.common.secrets import REDACTED
 from owners.tools.declaration import Tool, ToolResult, Toolset, argument
 from owners.tools.toolbox import Toolbox
-from owners.workspace.kernel.handle import Kernel
+from owners.workspace.kernel.handle import Kernel, Kernels
+from owners.workspace.kernel.terms import NoSession
 
 TIMEOUT_MS_DEFAULT = 120_000
 TIMEOUT_MS_MAX = 3_600_000
@@ -170,3 +173,21 @@ def kernel_tools(kernel: Kernel, toolbox: Toolbox) -> list[Tool]:
         attrs.evolve(tool, description=tool.description + limits) if tool.name == "shell" else tool
         for tool in tools
     ]
+
+
+@asynccontextmanager
+async def own_tools(
+    kernels: Kernels, name: str, workspace: str, redact: Callable[[str], str]
+) -> AsyncIterator[tuple[Kernel, Toolbox]]:
+    """For creche's own calls. They are confined as a session's would be, and need no approval."""
+
+    async def allow(*_: object) -> None:
+        pass
+
+    async with trio.open_nursery() as nursery:
+        kernel = Kernel(
+            kernels, nursery, name, workspace, NoSession(), lambda: None, lambda _: None
+        )
+        toolbox: Toolbox = Toolbox(lambda: kernel_tools(kernel, toolbox), allow, redact)
+        yield kernel, toolbox
+        await kernel.aclose()

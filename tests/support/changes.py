@@ -5,6 +5,8 @@ import stat
 
 from tests.support.api import new_id
 
+GIT = "git -c user.name=A -c user.email=a@example.com"
+
 
 async def work(session, model, *calls):
     """One turn. A string is a shell command. Returns what the model is told of each call."""

@@ -48,8 +48,8 @@ class Transcript:
         self._width = width
         self._final: list[Text] = []
         self._streams: dict[str, Stream] = {}
-        self._long_wait: Reason | None = None
         """The message that is being written, if any."""
+        self._long_wait: Reason | None = None
         self._calls: dict[str, Entry] = {}
         self._progress: dict[str, Progress] = {}
         self._last: tuple[Entry | None, Entry] | None = None

@@ -24,13 +24,16 @@ def _line(file: File) -> str:
     return f"{file.status:<8}  {file.path}"
 
 
+def _more(unlisted: int) -> list[str]:
+    return [f"and {unlisted:,} more"] if unlisted > 0 else []
+
+
 def stat(changes: Changes) -> Iterator[str]:
     for file in changes.files:
         yield f"{_line(file)}  " + (
             "binary" if file.added is None else f"+{file.added} -{file.removed}"
         )
-    if unlisted := changes.file_count - len(changes.files):
-        yield f"and {unlisted:,} more"
+    yield from _more(changes.file_count - len(changes.files))
     yield f"Changed {total(changes)}."
     for turn in changes.turns[-NAMED_MAX:]:
         undone = (", the rest undone" if turn.file_count else ", undone") * turn.undone
@@ -39,7 +42,7 @@ def stat(changes: Changes) -> Iterator[str]:
 
 
 def _some(lines: list[str]) -> list[str]:
-    more = [f"and {len(lines) - NAMED_MAX:,} more"] * (len(lines) > NAMED_MAX)
+    more = _more(len(lines) - NAMED_MAX)
     return [f"  {spelled_out(line)}" for line in (*lines[:NAMED_MAX], *more)]
 
 
@@ -70,7 +73,7 @@ def restored(kind: str, done: Restored) -> Iterator[str]:
     what = {"undo": f"Undid {turns}", "redo": f"Redid {turns}", "apply": "Applied it"}[kind]
     yield f"{what}: {counted(done.file_count, 'file')} in {folder_name(done.root)}."
     lines = [*map(_line, done.files[:NAMED_MAX])]
-    lines += [f"and {done.file_count - len(lines):,} more"] * (done.file_count > len(lines))
+    lines += _more(done.file_count - len(lines))
     yield from (f"  {line}" for line in lines)
     yield from _some([*map(_line, done.repository)])
     if done.left:

@@ -1,8 +1,6 @@
 """Reading a file that is bound for a model's prompt: instructions, or a skill's SKILL.md."""
 
-import os
 import re
-import stat
 from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from contextlib import suppress
 from functools import lru_cache
@@ -75,18 +73,11 @@ class Text:
     warning: Reason | None
 
 
-def _start_of(real_path: Path) -> bytes:
-    with folders.opened(real_path) as fd:
-        if not stat.S_ISREG(os.fstat(fd).st_mode):
-            raise Skipped("file_unreadable", "it is not a plain file")
-        with open(fd, "rb", closefd=False) as file:
-            return file.read(TEXT_BYTES_MAX + 1)
-
-
 def read_text(path: Path, label: str, bounds: Bounds) -> Text:
     """This blocks."""
     try:
-        data = _start_of(real_path := bounds.resolve(path))
+        with folders.opened_file(real_path := bounds.resolve(path)) as file:
+            data = file.read(TEXT_BYTES_MAX + 1)
     except OSError as error:
         raise Skipped("file_unreadable", str(error.strerror)) from None
     if b"\0" in data or data.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):

@@ -12,7 +12,7 @@ from owners.session.notifier import Notifier
 from owners.session.records import policy
 from owners.session.records.approvals import REQUEST, SETTLE, blocking_reason, request, settle
 from owners.session.tools import Caller
-from owners.session.turn.run import CLOCK_CHECK_SECONDS, Run
+from owners.session.turn.run import Run
 from owners.settings.handle import Settings
 from owners.tools.declaration import Tool, ToolResult
 from owners.tools.policy import Subject, Verdict, judge, subject, unknown_tool
@@ -23,6 +23,7 @@ from store.tables.approvals import Approval
 
 ARGUMENTS_BYTES_MAX = 512 * 1024
 SUMMARY_CHARS_MAX = 1000
+CLOCK_CHECK_SECONDS = 30.0  # Trio's own clock stands still while the machine sleeps
 
 _FORBIDDEN = ToolResult("error", "Not run: the user's policy forbids it. Do not seek a way round.")
 _INTERRUPTED = ToolResult("interrupted", "Not run: interrupted before it could begin.")

@@ -22,7 +22,6 @@ from store.tables.operations import Pause
 
 T = TypeVar("T")
 
-CLOCK_CHECK_SECONDS = 30.0  # Trio's own clock stands still while the machine sleeps
 STORAGE_RETRY_SECONDS = 1.0
 STORAGE_WAIT_SECONDS_MAX = 3600.0
 

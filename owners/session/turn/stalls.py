@@ -59,12 +59,8 @@ def of_steps(steps: Sequence[Step]) -> Entry | Reason | None:
             alike += 1
         has_failed = any(each.has_failed for each in steps[-length:])
         told, stopped = FAILING_ROUNDS if has_failed else OTHER_ROUNDS
+        if alike >= stopped * length:
+            return CIRCLES
         if alike >= told * length:
-            return (
-                CIRCLES
-                if alike >= stopped * length
-                else WARNING
-                if alike == told * length
-                else None
-            )
+            return WARNING if alike == told * length else None
     return None

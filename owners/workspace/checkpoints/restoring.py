@@ -120,12 +120,9 @@ def carry_out(objects: Objects, steps: Sequence[Change], *, is_wary: bool) -> No
 
 
 def _chmod(parent: int, name: str, mode: int) -> None:
-    fd = os.open(name, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=parent)
-    try:
+    with folders.entered(name, parent) as fd:
         if os.fstat(fd).st_mode & 0o7777 != mode:
             os.fchmod(fd, mode)
-    finally:
-        os.close(fd)
 
 
 def _open_up(step: Change, parent: int, name: str) -> None:

@@ -5,8 +5,8 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -25,7 +25,6 @@ from owners.workspace.creche_kernel import digests
 SETTLED_NS = 2 * 10**9  # Sooner, a file could change again and keep its time.
 GAPS_MAX = 100
 
-_FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
 _AN_INDEX = re.compile(r"/(worktrees/[^/]+/|modules/.+/)?index")
 
@@ -74,15 +73,6 @@ def _stamp(status: os.stat_result) -> int:
 def _skipped(why: str, status: os.stat_result | None = None) -> Node:
     """A file's size and time still show whether it has changed."""
     return Node("skipped", 0, f"{status.st_size}-{status.st_mtime_ns}" if status else "", why)
-
-
-@contextmanager
-def _entered(name: str, parent: int) -> Iterator[int]:
-    fd = os.open(name, _FOLDER, dir_fd=parent)
-    try:
-        yield fd
-    finally:
-        os.close(fd)
 
 
 def _store_file(objects: Objects, name: str, parent: int, *, is_packed: bool = False) -> Node:
@@ -252,7 +242,7 @@ class Scan:
             return self._gap(path, coverage.OURS)
         if path.count("/") - self._scope.top.count("/") > coverage.DEPTH_MAX:
             return self._gap(path, coverage.TOO_DEEP)
-        with _entered(name, parent) as fd:
+        with folders.entered(name, parent) as fd:
             if name == ".git" or path == self._scope.store:
                 where = self._in_store(path)
             # The rules are slow, so a folder that they have passed is not judged again.

@@ -71,10 +71,9 @@ class Tracker:
     async def _call(self, tool: Tool, arguments: Any, stop: trio.Event) -> ToolResult:
         if self._kernel.policy.sandbox_read_only:  # It may have been lifted since the last call.
             await self._kernel.refresh()
-        policy, is_confined = self._kernel.policy, tool.subject in ("command", "code", "path")
-        if not policy.checkpoints or (
-            policy.sandbox_read_only and is_confined and tool.effect != "unconfined"
-        ):
+        policy = self._kernel.policy
+        is_confined = tool.runs_in_kernel and tool.effect != "unconfined"
+        if not policy.checkpoints or (policy.sandbox_read_only and is_confined):
             return await tool.handler(arguments, stop)
         path = await self._locate(arguments.path) if tool.subject == "path" else None
         recorder, own_id = self._checkpoints.recorder(self._workspace), self._session_id

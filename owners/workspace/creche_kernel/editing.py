@@ -115,7 +115,8 @@ def edit(workspace: Workspace, call: Call, path: str, old: str, new: str) -> Res
         after = before[:start] + new + before[end:]
         after = _BOM * before.startswith(_BOM) + after.removeprefix(_BOM)
         _replace(target, after)
-        was_seen = workspace.seen.get(target) == digests.of_content(_bytes(before))
+        earlier = workspace.seen.get(target)
+        was_seen = earlier is not None and earlier == digests.of_content(_bytes(before))
         seen = workspace.see(target, _bytes(after)) if was_seen else None
     change, line = describe_change(path, before, after), _line_at(before, start)
     return Result("ok", f"Edited {path} at line {line}.", change=change, seen=seen)

@@ -3,7 +3,6 @@
 import pytest
 
 from owners.runtime import contexts
-from owners.session.turn import run
 from tests.support.model import PROFILES, obliging
 
 HOUR_MS = 3_600_000
@@ -104,7 +103,7 @@ async def test_a_session_and_its_family_know_their_tokens_and_cost(api, model, w
 @pytest.fixture
 async def limited(session, model, monkeypatch):
     """An input whose turn has run a tool, and then met a limit that lifts in five hours."""
-    monkeypatch.setattr(run, "CLOCK_CHECK_SECONDS", 0.01)
+    monkeypatch.setattr("owners.session.turn.waiting.LOOK_AGAIN_SECONDS", 0.01)
     input_id = await session.send("go")
     await (await model.asked()).call(("shell", {"command": "echo x >> ran"}))
     await (await model.asked()).refuse(429, "You have hit your limit", {"Retry-After": "18000"})

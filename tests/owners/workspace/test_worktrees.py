@@ -4,12 +4,11 @@ import pytest
 import trio
 
 from tests.support.api import new_id
-from tests.support.changes import changed, changes, refusal, restore, state, work
+from tests.support.changes import GIT, changed, changes, refusal, restore, state, work
 from tests.support.crashes import named
 from tests.support.policy import set_policy
 from tests.support.sandbox import git, make_repository, plant
 
-GIT = "git -c user.name=A -c user.email=a@example.com"
 LINES = "".join(f"line {number}\n" for number in range(30))
 
 

@@ -31,11 +31,9 @@ from owners.runtime.models.target import Target, target_for
 from owners.runtime.models.transport import Transport
 from owners.settings.files import SettingsFiles
 from owners.settings.groups import CREDENTIALS, SETTINGS, Snapshot, read_groups, read_secrets
-from owners.tools.toolbox import Toolbox
-from owners.workspace.kernel.handle import Kernel, Kernels
-from owners.workspace.kernel.terms import NoSession
+from owners.workspace.kernel.handle import Kernels
 from owners.workspace.sandbox.handle import Sandbox
-from owners.workspace.tools import kernel_tools
+from owners.workspace.tools import own_tools
 from store.database import REPAIR, StorageError, explain, open_reader
 from store.tables import search
 
@@ -280,23 +278,14 @@ def _tools(settings: Snapshot) -> Finding:
         return trio.run(_call, settings, home, workspace)
 
 
-async def _allow(*_: object) -> None:
-    """The cell is ours, so no approval is asked for."""
-
-
 async def _call(settings: Snapshot, home: Path, workspace: Path) -> Finding:
     sandbox, secrets = Sandbox(home, lambda: settings.groups.policy), {*settings.secret_values()}
     kernels = Kernels(home / "output", trio.CapacityLimiter(1), lambda: secrets, sandbox)
-    async with trio.open_nursery() as nursery:
-        session = "doctor", str(workspace), NoSession()
-        kernel = Kernel(kernels, nursery, *session, lambda: None, lambda _: None)
-        toolbox: Toolbox = Toolbox(
-            lambda: kernel_tools(kernel, toolbox), _allow, partial(redact, known=secrets)
-        )
+    hide = partial(redact, known=secrets)
+    async with own_tools(kernels, "doctor", str(workspace), hide) as (kernel, toolbox):
         arguments = {"code": CELL, "timeout_ms": CALL_MS_MAX}
         result = await toolbox.run("python", arguments, trio.Event())
         where = "in the sandbox" if kernel.view()["confined"] else "unconfined"
-        await kernel.aclose()
     if sandbox.refusal(kernel.policy):
         return Finding("skipped", "none may run without the sandbox")
     if result.status != "ok" or "42" not in result.output.split():

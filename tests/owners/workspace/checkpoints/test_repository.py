@@ -3,11 +3,9 @@
 import pytest
 
 from owners.workspace.checkpoints import gitdata
-from tests.support.changes import changed, changes, patch, refusal, restore, state, work
+from tests.support.changes import GIT, changed, changes, patch, refusal, restore, state, work
 from tests.support.policy import set_policy
 from tests.support.sandbox import git, make_repository, plant
-
-GIT = "git -c user.name=A -c user.email=a@example.com"
 
 
 @pytest.fixture
