@@ -3,9 +3,11 @@
 import json
 import sqlite3
 from collections import Counter
+from collections.abc import Collection
 from contextlib import closing
 from itertools import zip_longest
 
+from crashtest.faults import DEADLY
 from crashtest.peers import ANSWER, Peers
 from crashtest.record import Broken, Creation, Input, Json, Promise, Record
 from crashtest.rig import Rig
@@ -31,6 +33,10 @@ def _is_a_restart(entry: Json) -> bool:
     return entry["kind"] == "note" and _field(entry, "origin") == "restart"
 
 
+def _is_progress(entry: Json) -> bool:
+    return entry["kind"] == "tool_result" and _field(entry, "status") in ("ok", "error")
+
+
 def _is_a_child_given_up(row: Json, turn_id: str) -> bool:
     """Its parent is told, and not the inbox."""
     task = row["task"]
@@ -50,9 +56,10 @@ class Checker:
         if not holds:
             raise Broken(promise, otherwise)
 
-    def listed(self) -> list[Json]:
+    def listed(self, also: Collection[str] = ()) -> list[Json]:
+        """Of the inherited sessions, only those that are named."""
         rows = self._rig.get("/sessions?scope=all&limit=200")["items"]
-        return [row for row in rows if row["id"] not in self._record.inherited]
+        return [row for row in rows if row["id"] in also or row["id"] not in self._record.inherited]
 
     def history(self, session_id: str) -> list[Json]:
         page = self._rig.get(f"/sessions/{session_id}/history?limit=200")
@@ -249,8 +256,11 @@ class Checker:
     def at_rest(self) -> None:
         """What must hold once the workload is over and every session is idle."""
         self.audit()
-        rows, runs = self.listed(), self.runs()
+        rows, runs = self.listed(self._record.under_way), self.runs()
         histories = {row["id"]: self.history(row["id"]) for row in rows}
+        if self._record.under_way:
+            gone = self._record.under_way.keys() - histories.keys()
+            self.require(Promise.UPGRADE, not gone, f"the release's sessions {gone} are unlisted")
         for id, sent in self._record.inputs.items():
             receipt = self._rig.get(f"/sessions/{sent.session_id}/inputs/{id}")
             is_done = receipt and receipt["delivery"] != "pending"
@@ -269,21 +279,26 @@ class Checker:
         creation, turns = self._record.sessions.get(row["id"]), dict[str, list[Json]]()
         copied = int(creation.intent.get("checkpoint_id", "c0")[1:]) if creation else 0
         for entry in history:
-            if entry["turn_id"] and entry["position"] > copied:
+            if entry["turn_id"] and entry["position"] > self._record.under_way.get(
+                row["id"], copied
+            ):
                 turns.setdefault(entry["turn_id"], []).append(entry)
         cuts = 0
         for (id, entries), following in zip_longest(turns.items(), [*turns.values()][1:]):
             goes_on = any(map(_is_a_restart, following or ()))
             is_revived = goes_on and self._record.interrupts.get(id)
             self.require(Promise.WORK, not is_revived, f"interrupted turn {id} was taken up")
-            cuts = 0 if any(map(_is_an_answer, entries)) else cuts + 1
-            if goes_on or not cuts:
+            cuts = 0 if any(map(_is_progress, entries)) else cuts + 1
+            if goes_on:
                 continue
-            if (id in self._record.given_up or _is_a_child_given_up(row, id)) and cuts >= CUTS_MAX:
+            if id in self._record.given_up or _is_a_child_given_up(row, id):
+                how = f"turn {id} was given up after {cuts} cuts with no progress"
+                self.require(Promise.WORK, cuts >= CUTS_MAX, how)
                 self.unfinished[id] = GIVEN_UP
-            elif id in self._record.interrupts or row["address"] == "recalled":
+            elif not any(map(_is_an_answer, entries)):
+                is_stopped = id in self._record.interrupts or row["address"] == "recalled"
+                self.require(Promise.WORK, is_stopped, f"turn {id} was left with no answer")
                 self.unfinished[id] = INTERRUPTED
-            self.require(Promise.WORK, id in self.unfinished, f"turn {id} was left with no answer")
             cuts = 0
         if (task := row["task"]) and task["turn_id"] not in self.unfinished:
             self.require(Promise.WORK, task["state"] == "completed", f"a task ended as {task}")
@@ -298,10 +313,36 @@ class Checker:
             words = json.dumps(_field(call, "arguments")) if name == "shell" else name
             for mark in (mark for mark in self._record.effects if mark in words):
                 ran, status = runs[mark], _field(result, "status")
-                # A job that has started may yet be ended before it leaves its mark.
-                is_due = status == "ok" and '"background": true' not in words
+                is_due = status == "ok" and not self.may_have_been_ended(mark)
                 is_false = (is_due and not ran) or (ran and "did not run" in _text(result))
                 self.require(Promise.TOOLS, not is_false, f"{mark} ran {ran} times, reads {status}")
+
+    def may_have_been_ended(self, mark: str) -> bool:
+        """Whether it is a job's, which a fault may have ended between its start and its mark.
+
+        An earlier fault that spared the daemon counts too, as its effects may come later.
+        """
+        struck, earlier = self._rig.struck, self._record.jobs.get(mark)
+        return earlier is not None and any(
+            number >= earlier or fault.mode not in DEADLY for number, fault in enumerate(struck)
+        )
+
+    def the_releases_call_ran(self, session_id: str, ran: list[str]) -> None:
+        """The approved one, unless a fault has struck and its result owns up to that."""
+        last = self._record.under_way[session_id]
+        results = [e for e in self.history(session_id) if e["kind"] == "tool_result"]
+        result = next((entry for entry in results if entry["position"] > last), None)
+        self.require(Promise.UPGRADE, result, "the approved call has no result")
+        status, text = _field(result, "status"), _text(result)
+        if status == "ok":
+            allowed = [["approved"]]
+        elif text.startswith("Not run") or "did not run" in text:
+            allowed = [[]]
+        else:
+            allowed = [["approved"], []] if status in ("unknown", "interrupted") else []
+        is_true = ran in allowed and (status == "ok" or self._rig.struck)
+        how = f"the release's calls ran as {ran}, and the approved one reads {status}: {text}"
+        self.require(Promise.UPGRADE, is_true, how)
 
     def nothing_was_lost(self, session_id: str) -> None:
         """Of a session, each of whose marked commands ends by saying its mark."""

@@ -16,7 +16,9 @@ import click
 from crashtest import plan
 from crashtest.checker import GIVEN_UP, INTERRUPTED
 from crashtest.faults import (
+    CUT,
     DROP,
+    KILL,
     KILL_FAR,
     LINK_POINTS,
     MIXED,
@@ -123,16 +125,22 @@ def _print_table(machine: Machine, results: Sequence[Result]) -> None:
     click.echo(f"\n{'Work with no answer':<40}{'Times':>8}")
     for excuse in (INTERRUPTED, GIVEN_UP):
         click.echo(f"{excuse:<40}{sum(result.unfinished[excuse] for result in results):>8}")
-    click.echo(f"\n{'Fault':<40}{'Struck':>8}{'Then again':>12}{'Missed':>8}{'Broke':>7}")
+    click.echo(
+        f"\n{'Fault':<40}{'Struck':>8}{'Then kill':>11}{'Then cut':>10}{'Missed':>8}{'Broke':>7}"
+    )
     mixed = Counter(f.mode for r in results if r.fault.mode == MIXED for f in r.struck)
     for mode, meaning in MODES.items():
         own = [result for result in results if result.fault.mode == mode]
         struck = len({result.fault for result in own if result.has_fired})
         missed = len({result.fault for result in own}) - struck
-        again, broke = sum(r.crashed_again for r in own), sum(bool(r.broken) for r in own)
-        figures = f"{mixed[mode]:>8}" if mixed else f"{struck:>8}{again:>12}{missed:>8}{broke:>7}"
+        again, broke = Counter(r.second_crash for r in own), sum(bool(r.broken) for r in own)
+        figures = f"{struck:>8}{again[KILL]:>11}{again[CUT]:>10}{missed:>8}{broke:>7}"
+        figures = f"{mixed[mode]:>8}" if mixed else figures
         why = machine.unavailable.get(mode)
         click.echo(f"{f'{mode}: {meaning}':<40}{f'  NOT RUN: it {why}' if why else figures}")
+    if torn := {r.fault for r in results if r.fault.mode == TORN and r.has_fired}:
+        syncs = {(fault.workload, fault.point, fault.nth) for fault in torn}
+        click.echo(f"\n{len(torn)} torn states were struck, at {len(syncs)} distinct syncs.")
 
 
 def _controls(machine: Machine) -> list[str]:

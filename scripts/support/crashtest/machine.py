@@ -22,7 +22,7 @@ from crashtest.disks import Disk, LoopDisk, SmallDisk, SmallTornDisk, TornDisk
 from crashtest.faults import CUT, DROP, EIO, FULL, KILL_FAR, MIXED, NONE, SYNC_CUT, TORN, Fault
 from crashtest.record import Promise
 from crashtest.rig import Launchers
-from crashtest.strikes import Mixed, One
+from crashtest.strikes import Mixed, One, Strikes
 from crashtest.trial import Bench, Result
 
 IN_NAMESPACE = "CRASHTEST_NAMESPACE"
@@ -160,13 +160,18 @@ class Machine:
         elif fault.mode == NONE and TORN not in self.unavailable:
             yield torn.rehearse(bench, fault)
         else:
-            is_mixed = fault.mode == MIXED
-            strikes = (
-                Mixed(fault, self.seed, self.unavailable) if is_mixed else One(fault, self.seed)
-            )
-            with trial.staged(bench, self._disks.get(fault.mode, Disk), fault, strikes) as client:
+            kind, strikes = self._staging(fault)
+            with trial.staged(bench, kind, fault, strikes) as client:
                 result = trial.play(client, fault, self.seed)
             yield result
+
+    def _staging(self, fault: Fault) -> tuple[type[Disk], Strikes]:
+        """A power cut after a kill shows whether the recovery relied on what was never synced."""
+        if fault.mode == MIXED:
+            return self._disks[MIXED], Mixed(fault, self.seed, self.unavailable)
+        strikes = One(fault, self.seed, can_cut=not (fault.needs_host or CUT in self.unavailable))
+        otherwise = LoopDisk if strikes.second_mode == CUT else Disk
+        return self._disks.get(fault.mode, otherwise), strikes
 
     def __enter__(self) -> Self:
         for number in (signal.SIGTERM, signal.SIGHUP):

@@ -67,12 +67,17 @@ CONTROLS = {
     ),
     "undo-not-on-record": ([Fault("kill", "files", "restore.step.after", 3)], Promise.FILES),
     "cut-work-dropped": ([Fault("kill", "conversation", "turn.reply.after", 1)], Promise.WORK),
+    "cut-call-run-again": ([Fault("kill", "conversation", "turn.result.before", 1)], Promise.TOOLS),
+    "cut-retry-fails": ([Fault("kill", "outage", "turn.pause.after", 1)], Promise.WORK),
+    "job-never-started": ([Fault(NONE, "conversation")], Promise.TOOLS),
+    "write-not-synced": ([Fault("cut", "files", "restore.begin.after", 1)], Promise.FILES),
     # These three fall amid the queue's admissions.
     "failed-sync-ignored": ([Fault("eio", "queue", SYNC, 45)], Promise.ADMISSION),
     "full-disk-ignored": ([Fault("full", "queue", REQUEST, 15)], Promise.ADMISSION),
     # The whole home is swapped, so the log does not carry the input over.
     "files-not-checked": ([Fault("replace", "queue", REQUEST, 17)], Promise.ADMISSION),
     "backlog-sent-anew": ([Fault(DROP, "far_calls", RESULT, 2)], Promise.TOOLS),
+    "call-fails-with-its-link": ([Fault(DROP, "far_calls", RESULT, 2)], Promise.LINK),
     "outage-forgotten": ([Fault(NONE, "outage")], Promise.PAUSE),
     "run-apart-from-its-job": ([Fault("kill", "cron", "schedule.fire.before", 1)], Promise.CRON),
     "mcp-call-repeated": ([Fault(NONE, "mcp")], Promise.TOOLS),

@@ -5,6 +5,9 @@ import signal
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
 
 ENDING_SECONDS_MAX = 10.0
 POLL_SECONDS = 0.02
@@ -20,8 +23,8 @@ def marked(prefix: str) -> dict[int, str]:
     return found
 
 
-def lasting(find: Callable[[], list[int]]) -> list[int]:
-    """Those that have not ended within a few seconds."""
+def lasting(find: Callable[[], list[T]]) -> list[T]:
+    """Those that are still found after a few seconds."""
     deadline = time.monotonic() + ENDING_SECONDS_MAX
     while (found := find()) and time.monotonic() < deadline:
         time.sleep(POLL_SECONDS)

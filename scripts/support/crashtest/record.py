@@ -101,12 +101,16 @@ class Record:
     """The session that must come to hear each acknowledged payload or scheduled prompt."""
     effects: dict[str, Path | None] = Factory(dict)
     """The folder in which each marked command may run. With None, it may not run yet."""
+    jobs: dict[str, int] = Factory(dict)
+    """For each mark of a background command, how many faults had struck before it was asked for."""
     interrupts: dict[str, bool] = Factory(dict)
     """The turns that the client tried to stop, and whether it was told that it had."""
     given_up: set[str] = Factory(set)
     """The turns that the inbox has shown as cut too often."""
     inherited: set[str] = Factory(set)
     """The sessions that another release made. Its own answers say what they must hold."""
+    under_way: dict[str, int] = Factory(dict)
+    """Those of them whose work must be finished, each with the position of its last answer."""
     chores: list[Callable[[], object]] = Factory(list)
     """What the user would have to do, if the workload ended here, for all work to end."""
 
@@ -119,6 +123,7 @@ class Record:
             logins={id: copy(each) for id, each in self.logins.items()},
             prompts=dict(self.prompts),
             effects=dict(self.effects),
+            jobs=dict(self.jobs),
             interrupts=dict(self.interrupts),
             given_up=set(self.given_up),
             chores=list(self.chores),

@@ -1,21 +1,28 @@
 """The controls: ways of breaking the daemon, which the harness must notice."""
 
+import json
 import os
+import shlex
 import threading
 import time
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from attrs import evolve
+
 from owners.extensions.schedule import clock
 from owners.family import creation
 from owners.runtime.mcp.connection import Connection
 from owners.runtime.mcp.offers import Unanswered
-from owners.session.records import inputs, mail, work
+from owners.session.records import inputs, journal, mail, work
+from owners.session.turn.loop import Turn
 from owners.settings import files
+from owners.tools.declaration import ToolResult
 from owners.workspace.checkpoints.objects import Objects
 from owners.workspace.remote.hosts import Hosts
 from owners.workspace.remote.link import Link
+from owners.workspace.tools import Shell, Write
 from store import database, migrations, writer
 from store.database import Db
 from store.files import Held
@@ -117,6 +124,57 @@ def _cut_work_dropped() -> None:
     work.mail = SimpleNamespace(**vars(mail) | {"note": lambda *_: None})
 
 
+def _cut_call_run_again() -> None:
+    async def take(turn: Turn, real: Any = Turn._take_what_waits) -> None:
+        was_open = turn._is_open
+        await real(turn)
+        transcript = [] if was_open else turn._context.transcript
+        cut = {entry.detail.call for entry in transcript if entry.detail.status == "unknown"}
+        for entry in transcript:
+            if entry.kind == "tool_call" and (call := entry.detail.call) in cut:
+                await turn._toolbox.run(call.name, json.loads(entry.text), turn._run.stopping)
+
+    Turn._take_what_waits = take
+
+
+def _cut_retry_fails() -> None:
+    def end(db: Db, id: str, ending: journal.Ending, now: int, real: Any = journal.end) -> object:
+        pause = operations.running_turn(db, id).pause
+        is_between_tries = ending.state == "abandoned" and pause and pause.kind == "retry"
+        return real(db, id, evolve(ending, state="failed") if is_between_tries else ending, now)
+
+    journal.end = end
+
+
+def _job_never_started() -> None:
+    async def run(shell: Shell, *rest: Any, real: Any = Shell.run) -> ToolResult:
+        return ToolResult("ok", "Started job 1.") if shell.background else await real(shell, *rest)
+
+    Shell.run = run
+
+
+def _write_not_synced() -> None:
+    async def run(write: Write, *rest: Any) -> ToolResult:
+        return await Shell(f"printf %s {shlex.quote(write.content)} > {write.path}").run(*rest)
+
+    Write.run = run
+
+
+def _call_fails_with_its_link() -> None:
+    ended: list[Link] = []
+
+    async def carry(link: Link, *streams: Any, real: Any = Link.carry) -> None:
+        await real(link, *streams)
+        ended.append(link)
+
+    async def run(shell: Shell, *rest: Any, real: Any = Shell.run) -> ToolResult:
+        ended.clear()
+        result = await real(shell, *rest)
+        return ToolResult("error", "The connection was lost.") if ended else result
+
+    Link.carry, Shell.run = carry, run
+
+
 def _backlog_sent_anew() -> None:
     async def carry(link: Link, *streams: Any, real: Any = Link.carry) -> None:
         try:
@@ -198,6 +256,11 @@ SABOTAGE = {
     "upgrade-in-two-commits": _upgrade_in_two_commits,
     "old-outpost-spared": _old_outpost_spared,
     "backlog-sent-anew": _backlog_sent_anew,
+    "call-fails-with-its-link": _call_fails_with_its_link,
+    "cut-call-run-again": _cut_call_run_again,
+    "cut-retry-fails": _cut_retry_fails,
+    "job-never-started": _job_never_started,
+    "write-not-synced": _write_not_synced,
     "cut-work-dropped": _cut_work_dropped,
     "undo-not-on-record": _undo_not_on_record,
     "files-not-checked": _files_not_checked,

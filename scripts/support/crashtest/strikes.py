@@ -59,12 +59,14 @@ class Strikes(Protocol):
 class One:
     """A second crash may follow, most often in the recovery from the first."""
 
-    def __init__(self, fault: Fault, seed: int) -> None:
+    def __init__(self, fault: Fault, seed: int, *, can_cut: bool = False) -> None:
+        """With `can_cut` that crash is a power cut, for which the trial needs a fitting disk."""
         chance = random.Random(f"{seed} {fault}")
         own = (places for area, places in _RECOVERY_OF.items() if area in fault.point)
         second = chance.choice(chance.choice([ANY_RECOVERY, next(own, TURN_RECOVERY)]))
         self._fault = fault
         self._second = second if chance.random() < SECOND_CRASH_ODDS.get(fault.mode, 0) else None
+        self.second_mode = self._second and (CUT if can_cut else KILL)
 
     def watches(self, point: str) -> bool:
         return self._fault.mode == NONE or point in (self._fault.point, self._second)
@@ -72,7 +74,7 @@ class One:
     def at(self, point: str, nth: int, struck: Sequence[Fault]) -> str | None:
         if not struck and (point, nth) == (self._fault.point, self._fault.nth):
             return self._fault.mode
-        return CUT if len(struck) == 1 and point == self._second else None
+        return self.second_mode if len(struck) == 1 and point == self._second else None
 
 
 class Mixed:

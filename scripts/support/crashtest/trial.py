@@ -57,8 +57,9 @@ class Result:
         return bool(self.struck)
 
     @property
-    def crashed_again(self) -> bool:
-        return self.fault.mode in DEADLY and len(self.struck) > 1
+    def second_crash(self) -> str | None:
+        """Its mode, if one struck."""
+        return self.struck[1].mode if self.fault.mode in DEADLY and self.struck[1:] else None
 
 
 @contextmanager

@@ -15,6 +15,7 @@ from tests.releases import homes
 RELEASES = Path(homes.__file__).parent
 FIXTURE = RELEASES / "format-1"
 MCP_SERVER = RELEASES.parent / "support/mcp_stdio.py"
+UNDER_WAY = ("asking", "cut", "talking", "parent")
 KEYS = {"test": "invented-newer-key", "claude": "invented-second-key"}
 
 
@@ -63,6 +64,10 @@ def load(client: Client) -> None:
     answers = {path: then for path, then in seen["answers"].items() if path not in moving_on}
     rig.clock_ahead_ms = seen["at_ms"] - time.time_ns() // 10**6
     client.record.inherited = set(seen["ids"].values())
+    for id in map(seen["ids"].get, UNDER_WAY):
+        history = seen["answers"][f"/sessions/{id}/history?limit=200"]["items"]
+        answered = (entry["position"] for entry in history if entry["kind"] == "assistant")
+        client.record.under_way[id] = max(answered, default=0)
     client.record.values += [
         Value(Promise.UPGRADE, "what differs from the release's answers", differences, []),
         Value(Promise.UPGRADE, "the keys, of a save that the release left half done", keys, KEYS),
@@ -72,9 +77,9 @@ def load(client: Client) -> None:
 
 
 def upgrade(client: Client) -> None:
-    """The work that the release left under way comes to its end, once."""
+    """The work that the release left under way comes to its end, once. The checker sees to how."""
 
-    def is_finished(name: str) -> bool:
+    def has_ended(name: str) -> bool:
         return not client.status(ids[name])["outstanding"]
 
     def is_indexed() -> bool:
@@ -88,12 +93,11 @@ def upgrade(client: Client) -> None:
     path, yes = f"/approvals/{ids['approval']}", {"decision": "approve"}
     state = client.watch(Promise.UPGRADE, path, lambda: client.rig.get(path)["state"])
     client.change(state, "approved", lambda: client.rig.request("PUT", f"{path}/answer", yes))
-    for name in ("asking", "cut", "talking", "parent"):
-        client.until(f"the work of {name}", lambda name=name: is_finished(name))
+    for name in UNDER_WAY:
+        client.until(f"the work of {name}", lambda name=name: has_ended(name))
     client.until("the new index", is_indexed)
     ran = [line for file in _root(client).glob("work/ran") for line in file.read_text().split()]
-    allowed = [["approved"], []] if client.rig.struck else [["approved"]]
-    client.require(Promise.UPGRADE, ran in allowed, f"the release's calls ran as {ran}")
+    client.surely(lambda: client.checker.the_releases_call_ran(ids["asking"], ran))
     count = sum(entry["input_id"] == ids["queued input"] for entry in history("cut"))
     client.require(Promise.UPGRADE, count == 1, f"a waiting input shows {count} times")
     senders = [

@@ -3,6 +3,7 @@
 import hmac
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -12,7 +13,7 @@ from functools import partial
 from pathlib import Path
 from urllib.parse import parse_qs, urlsplit
 
-from crashtest import host, upgrade
+from crashtest import host, processes, upgrade
 from crashtest.client import Client
 from crashtest.faults import DEADLY, DROP
 from crashtest.peers import AFTERWARDS, DOWN, FLAKY, HANG, LIMIT, OUTAGE_SECONDS, calls
@@ -25,6 +26,8 @@ PIXEL = {
     "mime_type": "image/png",
     "data": "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAAAAAA6fptVAAAACklEQVR4nGNgAAAAAgABSK+kcQAAAABJRU5ErkJggg==",  # noqa: E501
 }
+HALF_WRITTEN = re.compile(r"\.creche-[0-9a-f]+\.tmp")
+"""What a `write` or an `edit` that is cut may leave beside its file."""
 DAY_MS = 24 * 3600 * 1000
 SCHEDULE = "/extensions/schedule"
 HOOKS = "/extensions/webhooks"
@@ -68,7 +71,20 @@ def use_model(client: Client, *versions: str) -> None:
 
 def _effect(client: Client, mark: str, folder: Path | None, **more: object) -> tuple[str, Json]:
     client.record.effects[mark] = folder
+    if more.get("background"):
+        client.record.jobs[mark] = len(client.rig.struck)
     return "shell", {"command": f"echo {mark} >> ran{more.pop('then', '')}", **more}
+
+
+def _await_jobs(client: Client) -> None:
+    """Until each has left its mark, so that no restart of the workload's own can excuse it."""
+
+    def unmarked() -> list[str]:
+        due = (mark for mark in client.record.jobs if not client.checker.may_have_been_ended(mark))
+        return [mark for mark in due if mark not in client.checker.runs()]
+
+    missing = processes.lasting(unmarked)
+    client.require(Promise.TOOLS, client.rig.struck or not missing, f"jobs {missing} never ran")
 
 
 def conversation(client: Client) -> None:
@@ -105,6 +121,7 @@ def conversation(client: Client) -> None:
         "a job's end",
         lambda: not client.status(other)["kernel"]["live_job_count"] and client.is_at_rest(),
     )
+    _await_jobs(client)
 
 
 def _stop_waiting(client: Client, session: str) -> None:
@@ -622,26 +639,36 @@ def _contents(folder: Path) -> dict[str, str]:
     """With the branch, as the one part of the repository that the agent moves."""
     files = [*folder.glob("[!.]*"), *folder.glob("[!.]*/*"), *folder.glob(".[!g]*")]
     files += folder.glob(".git/refs/heads/main")
-    return {str(f.relative_to(folder)): f.read_text("latin-1") for f in files if f.is_file()}
+    files = [f for f in files if f.is_file() and not HALF_WRITTEN.fullmatch(f.name)]
+    return {str(f.relative_to(folder)): f.read_text("latin-1") for f in files}
 
 
 def files(client: Client) -> None:
     """This project is on the disk that fails, as a home and a project mostly are on one."""
-    _undo_and_apply(client, client.rig.disk.root / "project", "", "sync -f .")
+    write = "write", {"path": "w", "content": "written\n"}
+    edit = "edit", {"path": "c", "old": "more", "new": "edited"}
+    _undo_and_apply(client, client.rig.disk.root / "project", "", "sync -f .", write, edit)
 
 
 def far_files(client: Client) -> None:
     _undo_and_apply(client, client.folder("-project"), f"{host.NAME}:", "true")
 
 
-def _undo_and_apply(client: Client, folder: Path, prefix: str, sync: str) -> None:
+def _undo_and_apply(
+    client: Client, folder: Path, prefix: str, sync: str, *unsynced: tuple[str, Json]
+) -> None:
+    """Those calls follow the first command. Only their own syncs come before the next power cut."""
+
     def read() -> object:
         client.rig.get(f"/sessions/{session}/changes")  # which waits for any recovery
         return _contents(folder)
 
-    def work(session_id: str, command: str) -> None:
-        client.send(session_id, calls(("shell", {"command": f"{command}; {sync}"})))
+    def work(session_id: str, command: str, *more: tuple[str, Json]) -> None:
+        faults = len(client.rig.struck)
+        client.send(session_id, calls(("shell", {"command": f"{command}; {sync}"}), *more))
         client.rest()
+        if len(client.rig.struck) > faults:  # it may have ended a call just short of its sync
+            subprocess.run(["sh", "-c", sync], cwd=folder, check=True)
         client.rig.disk.note_sync(folder)
 
     def undo_all() -> None:
@@ -665,8 +692,11 @@ def _undo_and_apply(client: Client, folder: Path, prefix: str, sync: str) -> Non
     intent, before = {"kind": "new", "workspace": f"{prefix}{folder}"}, _contents(folder)
     session, apart = client.create(intent), client.create(intent | {"worktree": True})
     with client.owing(undo_all):
-        work(session, "rm -r a d .git/refs/heads/main; echo d > d; echo more >> c")
+        work(session, "rm -r a d .git/refs/heads/main; echo d > d; echo more >> c", *unsynced)
         state = client.watch(Promise.FILES, "the project", read)
+        if unsynced and not client.rig.struck:
+            is_done = state.settled == {"c": "c\nedited\n", "d": "d\n", "w": "written\n"}
+            client.require(Promise.FILES, is_done, f"the calls left {state.settled}")
         if not prefix:
             client.restart(is_gentle=True)  # which folds each database's log into it
         if (after := state.settled) != before:  # or a fault kept the call from running
