@@ -254,7 +254,11 @@ class Recorder:
 
     def _scan(self, ending: Open | None, last: Snapshot | None) -> Snapshot:
         scope, since = (ending.scope, self._tree(ending)) if ending else (self._scope(), None)
-        return Scan(self._objects, scope, self._site.home, self._user_home, last, since).take()
+        scan = partial(Scan, self._objects, scope, self._site.home, self._user_home)
+        try:
+            return scan(last, since).take()
+        except Gone:
+            return scan(None, since).take()
 
     def _tree(self, of: Open) -> Node:
         return trees.root(of.spans[0].tree)

@@ -5,8 +5,9 @@ import re
 import shutil
 import stat
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from array import array
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,7 +20,8 @@ from owners.workspace.checkpoints import coverage, gitdata
 from owners.workspace.checkpoints.coverage import Pattern
 from owners.workspace.checkpoints.gitdata import Index, Scope
 from owners.workspace.checkpoints.objects import Gone, Objects
-from owners.workspace.checkpoints.trees import Node, find, put_folder, root
+from owners.workspace.checkpoints.pacing import Pace
+from owners.workspace.checkpoints.trees import Node, find, listing, put_folder, root
 from owners.workspace.creche_kernel import digests
 
 SETTLED_NS = 2 * 10**9  # Sooner, a file could change again and keep its time.
@@ -31,9 +33,10 @@ _AN_INDEX = re.compile(r"/(worktrees/[^/]+/|modules/.+/)?index")
 
 class _Folder(NamedTuple):
     digest: str = ""
-    nodes: dict[str, Node] = {}  # noqa: RUF012
-    stamps: dict[str, int] = {}  # noqa: RUF012
-    """For the files that need not be read again while they look the same."""
+    stamps: Sequence[int] = ()
+    """Of the files that need not be read again while they look the same."""
+    others: Mapping[str, Node] = {}
+    """What has no stamp. To keep the rest of a listing in memory would take ten times the room."""
     is_ignored: bool = False
 
 
@@ -66,8 +69,8 @@ class _Where(NamedTuple):
     store: str = ""
 
 
-def _stamp(status: os.stat_result) -> int:
-    return hash((status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino))
+def _stamp(name: str, status: os.stat_result) -> int:
+    return hash((name, status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino))
 
 
 def _skipped(why: str, status: os.stat_result | None = None) -> Node:
@@ -135,11 +138,19 @@ class Scan:
             _Budget(coverage.FILES_MAX, coverage.BYTES_MAX) for _ in range(2)
         )
         self._settled = time.time_ns() - SETTLED_NS
-        self._deadline = time.monotonic() + coverage.SCAN_SECONDS_MAX
+        self._pace = Pace()
         disk = shutil.disk_usage(home)
         self._room = disk.free - min(coverage.FREE_BYTES_MIN, disk.free // 2)
 
     def take(self) -> Snapshot:
+        """Raises `Gone` if a listing of the last scan is."""
+        with closing(self._pace):
+            return self._take()
+
+    def _is_late(self) -> bool:
+        return self._pace.seconds_at_work() > coverage.SCAN_SECONDS_MAX
+
+    def _take(self) -> Snapshot:
         scope, generation = self._scope, self._objects.generation
         where = _Where(self._of_files, scope.top, f"{scope.own}/index" if scope.own else "")
         rules = self._patterns(scope.top, f"{scope.store}/info/exclude") if scope.store else []
@@ -192,10 +203,10 @@ class Scan:
             entries = {entry.name: entry for entry in islice(scanned, max(budget.files, 0) + 1)}
         if len(entries) > budget.files:
             return self._gap(path, coverage.PAST_THE_LIMIT)
-        if time.monotonic() > self._deadline:
+        if self._is_late():
             return self._gap(path, coverage.TOO_SLOW)
         budget.files -= len(entries)
-        nodes, stamps, inner = dict[str, Node](), dict[str, int](), []
+        nodes, inner = dict[str, Node](), []
         if where.store:
             entries = {n: e for n, e in entries.items() if not gitdata.PASSING.search(n)}
             if path == where.store:
@@ -206,32 +217,42 @@ class Scan:
         else:
             where = self._with_rules(path, where, entries)
 
+        known, same, changed = set(old.stamps), dict[str, int](), []
         for name, entry in entries.items():  # This loop is all that a warm scan does.
             try:
                 found = entry.stat(follow_symlinks=False)
             except FileNotFoundError:
                 continue
-            if old.stamps.get(name) == (stamp := _stamp(found)):
-                nodes[name], stamps[name] = old.nodes[name], stamp
+            if (stamp := _stamp(name, found)) in known:
+                same[name] = stamp
                 budget.size -= found.st_size
-            elif stat.S_ISDIR(found.st_mode):
-                inner.append((name, found))
-            elif node := self._file(fd, f"{path}/{name}", found, where, old.nodes.get(name)):
+            else:
+                (inner if stat.S_ISDIR(found.st_mode) else changed).append((name, found))
+
+        earlier = old.others if len(same) == len(known) else listing(self._objects, old.digest)
+        settled = dict[str, int]()
+        for name, found in changed:
+            if node := self._file(fd, f"{path}/{name}", found, where, earlier.get(name)):
                 nodes[name] = node
                 if node.kind != "skipped" and found.st_ctime_ns < self._settled:
-                    stamps[name] = stamp
+                    settled[name] = _stamp(name, found)
 
         inner.sort()
         if path == where.top:  # So that no heap of other files uses up the budget first.
             inner.sort(key=lambda each: not self._tracks(where, f"{path}/{each[0]}", True))
         for name, found in inner:
             try:
-                nodes[name] = self._descend(fd, f"{path}/{name}", found, where, old.nodes.get(name))
+                nodes[name] = self._descend(fd, f"{path}/{name}", found, where, earlier.get(name))
             except OSError as error:
                 if error.errno not in folders.MISSING:
                     nodes[name] = self._gap(f"{path}/{name}", coverage.UNREADABLE)
-        digest = old.digest if nodes == old.nodes else put_folder(self._objects, nodes)
-        self._folders[path] = _Folder(digest, nodes, stamps, where.is_ignored)
+        digest = old.digest
+        if len(same) < len(known) or nodes != old.others:
+            kept = listing(self._objects, old.digest) if same else {}
+            digest = put_folder(self._objects, {name: kept[name] for name in same} | nodes)
+        stamps = array("q", [*same.values(), *settled.values()])
+        others = {name: node for name, node in nodes.items() if name not in settled}
+        self._folders[path] = _Folder(digest, stamps, others, where.is_ignored)
         return Node("folder", stat.S_IMODE(status.st_mode), digest)
 
     def _descend(
@@ -305,7 +326,7 @@ class Scan:
             return coverage.PAST_THE_LIMIT
         if size > self._room:
             return coverage.NO_ROOM
-        return coverage.TOO_SLOW if time.monotonic() > self._deadline else None
+        return coverage.TOO_SLOW if self._is_late() else None
 
     def _with_rules(self, path: str, where: _Where, entries: dict[str, Any]) -> _Where:
         if ".git" in entries and path != where.top:  # A nested repository has its own.
@@ -325,9 +346,8 @@ class Scan:
         if path not in self._parsed:
             stamp = None
             with suppress(OSError):
-                stamp = (
-                    _stamp(found) if (found := os.lstat(path)).st_ctime_ns < self._settled else None
-                )
+                if (found := os.lstat(path)).st_ctime_ns < self._settled:
+                    stamp = _stamp(path, found)
             known = self._parsed_earlier.get(path)
             is_known = known and stamp and known[0] == stamp
             self._parsed[path] = known if known and is_known else (stamp, how(gitdata.read(path)))

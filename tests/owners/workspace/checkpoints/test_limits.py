@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import zlib
 from contextlib import closing
 
 import pytest
@@ -145,6 +146,23 @@ async def test_a_file_that_looks_the_same_is_not_read_again_and_a_quiet_edit_is_
     await work(session, model, "touch -r a b; printf two > a; touch -r b a; touch -r a b")
     await work(session, model, "true")
     assert await changed(session) == {"a": "modified"} and sorted(read) == ["a", "b"]
+
+
+@pytest.mark.slow
+async def test_a_folder_whose_last_listing_has_gone_is_read_again(
+    session, model, workspace, home, monkeypatch
+):
+    monkeypatch.setattr(scanning, "SETTLED_NS", 0)
+    plant(workspace, {"d/kept": "kept", "d/a": "a"})
+    await work(session, model, "true")
+    with closing(sqlite3.connect(home / "checkpoints/objects.db")) as db, db:
+        rows = db.execute("SELECT name, data FROM objects").fetchall()
+        [name] = [name for name, data in rows if b'"kept":' in zlib.decompress(data)]
+        db.execute("DELETE FROM objects WHERE name = ?", [name])
+    plant(workspace, {"d/b": "b"})
+    await work(session, model, "rm -r d")
+    await restore(session)
+    assert sorted(os.listdir(workspace / "d")) == ["a", "b", "kept"]
 
 
 async def test_the_first_checkpoint_is_taken_while_the_model_answers(api, session, model, home):
