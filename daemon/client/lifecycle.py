@@ -134,9 +134,13 @@ def stop(home: Home) -> Holder | None:
 
 def call_off_restart(home: Home) -> None:
     """A daemon that has just died is about to be started again by its service."""
-    with suppress(ClientError):  # as under cron or su, where the user's manager is out of reach
-        if service := installed(home):
-            service.manager.stop()
+    try:
+        if not (service := installed(home)):
+            return
+        service.manager.state()
+    except ClientError:  # as under cron or su, where the user's manager is out of reach
+        return
+    service.manager.stop()
 
 
 def _ask_to_stop(home: Home, holder: Holder) -> None:

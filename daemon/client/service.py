@@ -37,7 +37,7 @@ class State(NamedTuple):
     words: str
     """The manager's own."""
     phase: Literal["started", "stopped", "failed"]
-    """`started` includes the pause before a restart."""
+    """Under systemd, `started` includes the pause before a restart."""
     pid: int | None
     starts_at_login: bool
 

@@ -146,7 +146,8 @@ class Changes:
         """`by` is the parent that asks, whose changes these then are."""
         target, owner = await self._find(session_id)
         workspace = location.join(target, owner.workspace)
-        if (made := await self._store.read(lambda db: worktrees.at(db, workspace))) is None:
+        made = await self._store.read(lambda db: worktrees.at(db, workspace))
+        if made is None or (by and by.active_workspace == made.workspace):  # It is the asker's own.
             detail = "That session has no worktree: its work is in its folder already."
             raise Refusal("conflict", "no_worktree", detail)
         if by and by.active_workspace != made.origin:

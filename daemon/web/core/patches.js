@@ -1,6 +1,7 @@
 // Merge patches, field by field: what an edit changes, and whether another has changed that too.
 
-export const isRecord = (value) => value?.constructor === Object;
+export const isRecord = (value) =>
+  typeof value === "object" && value !== null && !Array.isArray(value);
 
 /** Absent and null are alike. */
 const isSame = (a, b) => JSON.stringify(a ?? null) === JSON.stringify(b ?? null);

@@ -209,6 +209,19 @@ async def test_a_parent_applies_its_childs_and_can_undo_that(session, model, wor
 
 
 @pytest.mark.slow
+async def test_a_child_that_shares_its_parents_worktree_has_nothing_to_apply(api, model, workspace):
+    parent = await api.create(workspace, worktree=True)
+    sent, named = await parent.send("go"), {"name": "helper"}
+    spawn = "spawn_agent", named | {"task": "the task"}
+    await (await model.asked()).call(spawn, ("wait_agent", named), ("apply_agent", named))
+    await (await model.asked("the task")).answer("Done.")
+    request = await model.asked()
+    assert "its work is in its folder already" in request.said("tool")[-1]
+    await request.answer("Done.")
+    await parent.settled(sent)
+
+
+@pytest.mark.slow
 async def test_the_repositorys_programs_and_links_reach_nothing_outside(
     sandbox, api, workspace, machine
 ):
