@@ -4,14 +4,15 @@ import ctypes
 import gc
 
 HEAP_BLOCK_BYTES_MAX = 2**20
-_M_MMAP_THRESHOLD = -3
+_M_MMAP_THRESHOLD, _M_ARENA_MAX = -3, -8
 _LIBC = ctypes.CDLL(None)
 
 
-def keep_large_blocks_off_the_heap() -> None:
-    """Left alone, glibc comes to keep freed blocks of up to 32 MiB, such as images."""
+def keep_the_heap_small() -> None:
+    """Left alone, glibc keeps freed blocks of up to 32 MiB, and a heap for each thread."""
     if mallopt := getattr(_LIBC, "mallopt", None):
         mallopt(_M_MMAP_THRESHOLD, HEAP_BLOCK_BYTES_MAX)
+        mallopt(_M_ARENA_MAX, 1)
 
 
 def give_back() -> None:

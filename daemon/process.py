@@ -105,7 +105,7 @@ def serve(options: Options, *, is_service: bool = False) -> int:
     _allow_more_files()
     if warning := exposure(options.host):
         log.warning("%s", warning)
-    memory.keep_large_blocks_off_the_heap()
+    memory.keep_the_heap_small()
     try:
         trio.run(_run, options)
     except Exception as error:
