@@ -16,6 +16,7 @@ from daemon.claim import KEY_BYTES
 from daemon.cli.commands.daemon import service, status
 from daemon.cli.commands.upkeep import carried
 from daemon.cli.commands.upkeep.finding import Finding
+from daemon.cli.profiles import VENDORS, Endpoint
 from daemon.cli.render.advice import update_command
 from daemon.cli.render.wording import counted
 from daemon.client.api import Client
@@ -245,6 +246,9 @@ def _way_out(target: Target, why: str) -> str:
 def _provider(home: Home, settings: Snapshot, offline: bool) -> Finding:
     providers = settings.groups.providers
     if (name := providers.default_profile) is None:
+        if vendor := next((v for v in VENDORS if Endpoint.from_environment(v).is_given), None):
+            variables = f"the {vendor.variable('')} variables"
+            return Finding("skipped", f"the first task will make a profile from {variables}")
         remedy = "creche provider use NAME" if providers.profiles else "Run `creche` to set one up."
         return Finding("failed", "No provider profile is the default.", remedy)
     try:

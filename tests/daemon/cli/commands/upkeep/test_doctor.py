@@ -30,6 +30,13 @@ async def test_the_doctor_passes_a_sound_home_and_asks_the_provider(creche, api,
     assert re.match("warning.*-m MODEL", (await examined(creche))["provider"])
 
 
+@pytest.mark.slow
+async def test_before_the_first_task_a_key_in_the_environment_will_do(creche):
+    assert (await examined(creche))["provider"].startswith("failed")
+    found = await examined(creche, ANTHROPIC_API_KEY="sk-secret")
+    assert re.match("skipped.*ANTHROPIC_ variables", found["provider"])
+
+
 async def test_the_doctor_names_each_fault_with_its_way_out(creche, daemon, api, home, nursery):
     async def refuse(stream):
         asked.append(await stream.receive_some())
