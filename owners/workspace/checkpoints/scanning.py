@@ -206,7 +206,7 @@ class Scan:
         if self._is_late():
             return self._gap(path, coverage.TOO_SLOW)
         budget.files -= len(entries)
-        nodes, inner = dict[str, Node](), []
+        nodes = dict[str, Node]()
         if where.store:
             entries = {n: e for n, e in entries.items() if not gitdata.PASSING.search(n)}
             if path == where.store:
@@ -217,7 +217,8 @@ class Scan:
         else:
             where = self._with_rules(path, where, entries)
 
-        known, same, changed = set(old.stamps), dict[str, int](), []
+        known, same = set(old.stamps), dict[str, int]()
+        inner, changed = dict[str, os.stat_result](), dict[str, os.stat_result]()
         for name, entry in entries.items():  # This loop is all that a warm scan does.
             try:
                 found = entry.stat(follow_symlinks=False)
@@ -227,20 +228,21 @@ class Scan:
                 same[name] = stamp
                 budget.size -= found.st_size
             else:
-                (inner if stat.S_ISDIR(found.st_mode) else changed).append((name, found))
+                (inner if stat.S_ISDIR(found.st_mode) else changed)[name] = found
 
         earlier = old.others if len(same) == len(known) else listing(self._objects, old.digest)
         settled = dict[str, int]()
-        for name, found in changed:
+        for name, found in changed.items():
             if node := self._file(fd, f"{path}/{name}", found, where, earlier.get(name)):
                 nodes[name] = node
                 if node.kind != "skipped" and found.st_ctime_ns < self._settled:
                     settled[name] = _stamp(name, found)
 
-        inner.sort()
+        names = sorted(inner)
         if path == where.top:  # So that no heap of other files uses up the budget first.
-            inner.sort(key=lambda each: not self._tracks(where, f"{path}/{each[0]}", True))
-        for name, found in inner:
+            names.sort(key=lambda name: not self._tracks(where, f"{path}/{name}", True))
+        for name in names:
+            found = inner[name]
             try:
                 nodes[name] = self._descend(fd, f"{path}/{name}", found, where, earlier.get(name))
             except OSError as error:
