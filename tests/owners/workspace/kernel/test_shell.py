@@ -17,7 +17,7 @@ from tests.support.kernel import (  # noqa: F401
     session_fixture,
     workspace_fixture,
 )
-from tests.support.sandbox import plant
+from tests.support.sandbox import plant, require
 
 pytestmark = pytest.mark.also_over_ssh
 
@@ -153,6 +153,7 @@ async def test_a_command_that_cannot_be_started_is_an_error(session):
 
 
 async def test_children_inherit_no_secrets(tmp_path, workspace, monkeypatch):
+    require("ps")
     private = ["CRECHE_HOME", "OPENAI_API_KEY", "GH_TOKEN", "AWS_SECRET_ACCESS_KEY", "PGPASSWORD"]
     everyday = ["SSH_AUTH_SOCK", "no_proxy", "GIT_AUTHOR_NAME", "GIT_CONFIG_KEY_9", "KEYMAP"]
     for name in private:
