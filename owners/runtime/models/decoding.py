@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import Any, TypeVar
 
+import jiter
 from attrs import astuple, frozen
 
 from owners.common.shapes import Json
@@ -65,8 +66,12 @@ _UNREADABLE = Reason(
 )
 TOO_LARGE = Failure(Reason("reply_too_large", "The model's reply ran on past every limit."))
 
-# Not the strict parser: half of an emoji may end one frame, and the rest follow.
-_parse_leniently = json.JSONDecoder(strict=False).decode
+
+def _parse_leniently(data: str) -> Any:
+    try:
+        return jiter.from_json(data.encode())
+    except ValueError:  # Half of an emoji may end one frame, and the rest follow.
+        return json.loads(data, strict=False)
 
 
 class TooLarge(Exception):

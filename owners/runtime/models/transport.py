@@ -24,6 +24,7 @@ from store.rows import Reason
 
 FIRST_TOKEN_SECONDS_MAX = 900.0  # a local model may read a long prompt for minutes
 SILENCE_SECONDS_MAX = 300.0
+SILENCE_SLACK_SECONDS = 0.05
 WIND_DOWN_SECONDS_MAX = 2.0
 GIVE_WAY_SECONDS_APART = 0.1
 CROWD_MIN = 8
@@ -164,7 +165,7 @@ class _Reply:
         self._silence_seconds = target.silence_seconds or SILENCE_SECONDS_MAX
         self._decoder, self._listen = CODECS[target.protocol].new_decoder(), listen
         self._stopped: Failure | None = None
-        self._crowd = crowd
+        self._crowd, self._renews_at = crowd, -math.inf
 
     async def read(self, response: httpx2.Response) -> None:
         splitter, heard_at = Splitter(), trio.current_time()
@@ -173,16 +174,16 @@ class _Reply:
             # Leaving this loop early would strand httpx2's generators, so it is only ever run to
             # its end, or cancelled.
             async for chunk in response.aiter_bytes():
-                has_waited = trio.current_time() - heard_at > CAUGHT_UP_SECONDS
+                now = trio.current_time()
                 try:
-                    self._hear(splitter.feed(chunk))
+                    self._hear(splitter.feed(chunk), now)
                 except TooLarge:
                     self._stopped = self._stopped or Failure(_FRAME_TOO_LARGE)
-                may_rest = has_waited and trio.current_time() > may_rest_at
+                may_rest = now - heard_at > CAUGHT_UP_SECONDS and now > may_rest_at
                 rest = self._crowd.rest_seconds if may_rest else 0
                 if self._stopped:
                     self.patience.cancel()
-                elif (rest or trio.current_time() > gives_way_at) and not self._decoder.result:
+                elif (rest or now > gives_way_at) and not self._decoder.result:
                     await self._give_way(rest)
                     gives_way_at = trio.current_time() + GIVE_WAY_SECONDS_APART
                     may_rest_at = max(may_rest_at, trio.current_time() + rest * AWAKE_SHARE)
@@ -192,7 +193,7 @@ class _Reply:
                 raise
         finally:
             self._crowd.replies.discard(self)
-        self._hear(splitter.close())
+        self._hear(splitter.close(), trio.current_time())
         if splitter.is_foreign and "event-stream" not in response.headers.get("content-type", ""):
             self._stopped = Failure(_NOT_A_MODEL)
 
@@ -212,16 +213,21 @@ class _Reply:
                 pass
         self.patience.deadline = trio.current_time() + patience_left
 
-    def _hear(self, frames: list[Frame]) -> None:
+    def _hear(self, frames: list[Frame], now: float) -> None:
         # Keep-alives show that a proxy is alive, not that the model is, so they earn no patience.
         for frame in frames:
             for event in self._decoder.feed(frame):
                 self._stopped = self._stopped or self._listen(event)
                 if isinstance(event, CallDelta) or (isinstance(event, TextDelta) and event.text):
-                    self.patience.deadline = trio.current_time() + self._silence_seconds
+                    self._renew_patience(now)
         if self._decoder.result:  # only the count of tokens should still follow
-            wind_down = trio.current_time() + WIND_DOWN_SECONDS_MAX
-            self.patience.deadline = min(self.patience.deadline, wind_down)
+            self.patience.deadline = min(self.patience.deadline, now + WIND_DOWN_SECONDS_MAX)
+
+    def _renew_patience(self, now: float) -> None:
+        """With some slack, since to move a deadline costs as much as to parse a delta."""
+        if now >= self._renews_at:
+            self._renews_at = now + SILENCE_SLACK_SECONDS
+            self.patience.deadline = self._renews_at + self._silence_seconds
 
     def verdict(self) -> Finished | Failure:
         how = "went silent" if self.patience.cancelled_caught else "closed the stream"

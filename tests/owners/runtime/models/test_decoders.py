@@ -16,7 +16,7 @@ from owners.runtime.models.draft import Draft
 from owners.runtime.models.events import Failure, Finished, Tokens
 from owners.runtime.models.protocols import CODECS
 from owners.runtime.models.target import Target
-from owners.runtime.models.transport import Transport
+from owners.runtime.models.transport import SILENCE_SLACK_SECONDS, Transport
 
 CHAT, RESPONSES, ANTHROPIC = "chat_completions", "responses", "anthropic"
 quick = settings(derandomize=True, database=None, deadline=None, max_examples=60)
@@ -565,7 +565,7 @@ def test_the_first_token_and_the_later_ones_have_their_own_limits():
     chunks = [sse(delta(role="assistant")), 599, sse(delta(content="a")), 9, b": hi\n\n", 9]
     heard = Heard(CHAT, *chunks, **limits)
     assert "went silent" in heard.result.reason.detail
-    assert heard.seconds == pytest.approx(609)
+    assert heard.seconds == pytest.approx(609 + SILENCE_SLACK_SECONDS)
     assert Heard(CHAT, 601, **limits).seconds == pytest.approx(600)
 
 
