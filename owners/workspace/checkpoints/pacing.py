@@ -1,11 +1,13 @@
 """Scans take turns. Side by side they use twice the CPU, on handing over the GIL."""
 
+import math
 import threading
 import time
 
 SLICE_SECONDS = 0.05
 WAIT_SECONDS_MAX = 1.0  # The one ahead may be on a disk that never answers.
-PATIENCE_SECONDS = 20.0  # In all, since scans of a slow disk gain by waiting on it together.
+OVERRUN_SECONDS_MAX = 0.2  # Past that it is waiting for its disk, and must hold up nobody again.
+PATIENCE_SECONDS = 10.0  # In all, since scans of a slow disk gain by waiting on it together.
 
 _joining = threading.Lock()
 _last_in_line: threading.Event | None = None
@@ -20,10 +22,12 @@ class Pace:
 
     def seconds_at_work(self) -> float:
         """Call it often. Once a slice is used up, those who wait go first."""
-        if time.monotonic() >= self._until:
+        if (overrun := time.monotonic() - self._until) >= 0:
             self.close()
-            if self._waited < PATIENCE_SECONDS:
+            if overrun < OVERRUN_SECONDS_MAX and self._waited < PATIENCE_SECONDS:
                 self._wait_in_line()
+            else:
+                self._until = math.inf
         return time.monotonic() - self._began - self._waited
 
     def close(self) -> None:

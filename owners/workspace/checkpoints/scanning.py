@@ -8,6 +8,7 @@ import time
 from array import array
 from collections.abc import Mapping, Sequence
 from contextlib import closing, suppress
+from functools import cache, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -217,8 +218,8 @@ class Scan:
         else:
             where = self._with_rules(path, where, entries)
 
-        known, same = set(old.stamps), dict[str, int]()
-        inner, changed = dict[str, os.stat_result](), dict[str, os.stat_result]()
+        known, listed = set(old.stamps), cache(partial(listing, self._objects, old.digest))
+        same, settled, inner = dict[str, int](), dict[str, int](), dict[str, os.stat_result]()
         for name, entry in entries.items():  # This loop is all that a warm scan does.
             try:
                 found = entry.stat(follow_symlinks=False)
@@ -227,31 +228,28 @@ class Scan:
             if (stamp := _stamp(name, found)) in known:
                 same[name] = stamp
                 budget.size -= found.st_size
-            else:
-                (inner if stat.S_ISDIR(found.st_mode) else changed)[name] = found
-
-        earlier = old.others if len(same) == len(known) else listing(self._objects, old.digest)
-        settled = dict[str, int]()
-        for name, found in changed.items():
-            if node := self._file(fd, f"{path}/{name}", found, where, earlier.get(name)):
+            elif stat.S_ISDIR(found.st_mode):
+                inner[name] = found
+            elif node := self._file(
+                fd, f"{path}/{name}", found, where, old.others.get(name) or listed().get(name)
+            ):
                 nodes[name] = node
                 if node.kind != "skipped" and found.st_ctime_ns < self._settled:
-                    settled[name] = _stamp(name, found)
+                    settled[name] = stamp
 
         names = sorted(inner)
         if path == where.top:  # So that no heap of other files uses up the budget first.
             names.sort(key=lambda name: not self._tracks(where, f"{path}/{name}", True))
         for name in names:
-            found = inner[name]
+            found, before = inner[name], old.others.get(name)
             try:
-                nodes[name] = self._descend(fd, f"{path}/{name}", found, where, earlier.get(name))
+                nodes[name] = self._descend(fd, f"{path}/{name}", found, where, before)
             except OSError as error:
                 if error.errno not in folders.MISSING:
                     nodes[name] = self._gap(f"{path}/{name}", coverage.UNREADABLE)
         digest = old.digest
         if len(same) < len(known) or nodes != old.others:
-            kept = listing(self._objects, old.digest) if same else {}
-            digest = put_folder(self._objects, {name: kept[name] for name in same} | nodes)
+            digest = put_folder(self._objects, {name: listed()[name] for name in same} | nodes)
         stamps = array("q", [*same.values(), *settled.values()])
         others = {name: node for name, node in nodes.items() if name not in settled}
         self._folders[path] = _Folder(digest, stamps, others, where.is_ignored)

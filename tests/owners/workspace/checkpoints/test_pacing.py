@@ -1,7 +1,8 @@
-"""How scans of several workspaces take turns."""
+"""How scans of several workspaces take turns. Their clock moves only when a test moves it."""
 
 import threading
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
@@ -12,41 +13,62 @@ LONG_SECONDS = 30
 
 
 @pytest.fixture
-def ahead(monkeypatch):
-    """A scan that has its turn, and keeps it."""
-    monkeypatch.setattr(pacing, "_last_in_line", None)
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
+    monkeypatch.setattr(pacing, "time", clock)
+    return clock
+
+
+@pytest.fixture
+def ahead(clock, monkeypatch):
+    """A scan that has its turn."""
     monkeypatch.setattr(pacing, "WAIT_SECONDS_MAX", None)
+    monkeypatch.setattr(pacing, "_last_in_line", None)
     with closing(Pace()) as pace:
         pace.seconds_at_work()
         yield pace
 
 
-def scan():
-    """Starts one, and returns the event of its end."""
+class Scan(threading.Thread):
+    """It has joined the line, or ended, by the time that it is made."""
 
-    def run():
+    def __init__(self):
+        super().__init__(daemon=True)
+        last = pacing._last_in_line
+        self.start()
+        while pacing._last_in_line is last and self.is_alive():
+            self.join(0.001)
+
+    def run(self):
         with closing(Pace()) as pace:
-            pace.seconds_at_work()
-        ended.set()
+            self.seconds_at_work = pace.seconds_at_work()
 
-    ended = threading.Event()
-    threading.Thread(target=run, daemon=True).start()
-    return ended
+    def ends_within(self, seconds):
+        self.join(seconds)
+        return not self.is_alive()
 
 
-def test_a_scan_waits_for_the_one_ahead(ahead):
-    assert not (behind := scan()).wait(0.05)
-    ahead.close()
-    assert behind.wait(LONG_SECONDS)
+def test_a_scan_waits_its_turn_and_loses_none_of_its_time_by_that(ahead, clock):
+    assert not (behind := Scan()).ends_within(0.05)
+    clock.now += pacing.SLICE_SECONDS
+    ahead.seconds_at_work()
+    assert behind.ends_within(LONG_SECONDS) and behind.seconds_at_work == 0
 
 
 def test_a_scan_that_hangs_holds_up_only_the_next(ahead, monkeypatch):
     with monkeypatch.context() as briefly:
         briefly.setattr(pacing, "WAIT_SECONDS_MAX", 0.01)
-        assert scan().wait(LONG_SECONDS)
-    assert scan().wait(LONG_SECONDS)
+        assert Scan().ends_within(LONG_SECONDS)
+    assert Scan().ends_within(LONG_SECONDS)
+
+
+def test_a_scan_of_a_slow_disk_leaves_the_line(ahead, clock):
+    for seconds in (pacing.SLICE_SECONDS + 2 * pacing.OVERRUN_SECONDS_MAX, pacing.SLICE_SECONDS):
+        clock.now += seconds
+        ahead.seconds_at_work()
+        assert Scan().ends_within(LONG_SECONDS)
 
 
 def test_a_scan_that_has_waited_long_enough_goes_on_beside_the_others(ahead, monkeypatch):
     monkeypatch.setattr(pacing, "PATIENCE_SECONDS", 0)
-    assert scan().wait(LONG_SECONDS)
+    assert Scan().ends_within(LONG_SECONDS)
