@@ -1,13 +1,12 @@
 """Scans take turns. Side by side they use twice the CPU, on handing over the GIL."""
 
-import math
 import threading
 import time
 
 SLICE_SECONDS = 0.05
 WAIT_SECONDS_MAX = 1.0  # The one ahead may be on a disk that never answers.
-OVERRUN_SECONDS_MAX = 0.2  # Past that it is waiting for its disk, and must hold up nobody again.
-PATIENCE_SECONDS = 10.0  # In all, since scans of a slow disk gain by waiting on it together.
+STALL_SECONDS = 0.2  # Any scan may lose that to a commit or a busy machine.
+PATIENCE_SECONDS = 20.0  # In all, since scans of a slow disk gain by waiting on it together.
 
 _joining = threading.Lock()
 _last_in_line: threading.Event | None = None
@@ -18,20 +17,25 @@ class Pace:
 
     def __init__(self) -> None:
         self._began = self._until = time.monotonic()
-        self._waited, self._done = 0.0, threading.Event()
+        self._waited, self._overran, self._done = 0.0, 0.0, threading.Event()
 
     def seconds_at_work(self) -> float:
         """Call it often. Once a slice is used up, those who wait go first."""
         if (overrun := time.monotonic() - self._until) >= 0:
             self.close()
-            if overrun < OVERRUN_SECONDS_MAX and self._waited < PATIENCE_SECONDS:
+            self._overran += overrun
+            # One that mostly waits for its disk must hold up nobody. It rejoins when that ends.
+            is_slow = self._overran > STALL_SECONDS + self._at_work() / 2
+            if not is_slow and self._waited < PATIENCE_SECONDS:
                 self._wait_in_line()
-            else:
-                self._until = math.inf
-        return time.monotonic() - self._began - self._waited
+            self._until = time.monotonic() + SLICE_SECONDS
+        return self._at_work()
 
     def close(self) -> None:
         self._done.set()
+
+    def _at_work(self) -> float:
+        return time.monotonic() - self._began - self._waited
 
     def _wait_in_line(self) -> None:
         global _last_in_line
@@ -41,4 +45,3 @@ class Pace:
         if ahead:
             ahead.wait(WAIT_SECONDS_MAX)
         self._waited += time.monotonic() - joined
-        self._until = time.monotonic() + SLICE_SECONDS

@@ -63,10 +63,20 @@ def test_a_scan_that_hangs_holds_up_only_the_next(ahead, monkeypatch):
 
 
 def test_a_scan_of_a_slow_disk_leaves_the_line(ahead, clock):
-    for seconds in (pacing.SLICE_SECONDS + 2 * pacing.OVERRUN_SECONDS_MAX, pacing.SLICE_SECONDS):
+    for seconds in (5 * pacing.STALL_SECONDS, pacing.SLICE_SECONDS):
         clock.now += seconds
         ahead.seconds_at_work()
         assert Scan().ends_within(LONG_SECONDS)
+
+
+def test_a_scan_that_stalled_once_takes_turns_again(ahead, clock):
+    stall = 5 * pacing.STALL_SECONDS
+    for seconds in [stall] + [pacing.SLICE_SECONDS] * round(stall / pacing.SLICE_SECONDS):
+        clock.now += seconds
+        ahead.seconds_at_work()
+    assert not (behind := Scan()).ends_within(0.05)
+    ahead.close()
+    assert behind.ends_within(LONG_SECONDS)
 
 
 def test_a_scan_that_has_waited_long_enough_goes_on_beside_the_others(ahead, monkeypatch):
