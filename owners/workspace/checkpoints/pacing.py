@@ -24,7 +24,8 @@ class Pace:
         if (overrun := time.monotonic() - self._until) >= 0:
             self.close()
             self._overran += overrun
-            # One that mostly waits for its disk must hold up nobody. It rejoins when that ends.
+            # One that has mostly waited for its disk holds up nobody. Its whole life is weighed,
+            # since scans that leave over a busy spell make the others stall and leave too.
             is_slow = self._overran > STALL_SECONDS + self._at_work() / 2
             if not is_slow and self._waited < PATIENCE_SECONDS:
                 self._wait_in_line()

@@ -69,6 +69,14 @@ def test_a_scan_of_a_slow_disk_leaves_the_line(ahead, clock):
         assert Scan().ends_within(LONG_SECONDS)
 
 
+def test_a_scan_keeps_its_place_through_a_short_stall(ahead, clock):
+    clock.now += pacing.SLICE_SECONDS + pacing.STALL_SECONDS
+    ahead.seconds_at_work()
+    assert not (behind := Scan()).ends_within(0.05)
+    ahead.close()
+    assert behind.ends_within(LONG_SECONDS)
+
+
 def test_a_scan_that_stalled_once_takes_turns_again(ahead, clock):
     stall = 5 * pacing.STALL_SECONDS
     for seconds in [stall] + [pacing.SLICE_SECONDS] * round(stall / pacing.SLICE_SECONDS):
