@@ -102,11 +102,13 @@ def home(user_home):
 
 
 @pytest.mark.slow
-@pytest.mark.usefixtures("creche", "sandbox")  # the first stops the daemon afterwards
 @pytest.mark.parametrize(
     "page", [page for page in PAGES if steps_in(page.read_text())], ids=name_of
 )
-async def test_a_pages_examples_work(page, model, home, user_home, tmp_path, make_host):
+async def test_a_pages_examples_work(
+    page, creche, sandbox, model, home, user_home, tmp_path, make_host
+):
+    """`creche` stops the daemon afterwards. pytest-trio would not run it from `usefixtures`."""
     steps, programs = steps_in(page.read_text()), tmp_path / "bin"
     words = {*re.findall(r"\w+", " ".join(command for command, _ in steps))}
     for program in words & {"curl", "jq", "openssl"}:
